@@ -137,7 +137,8 @@ ncclResult_t close_communicator(void* communicator) {
 
 // Every rank is connected to every other, which serves any rank stride.
 ncclResult_t create_context(void* communicator, Config* config, void** context) {
-  return guarded([&] { *context = &communicator_of(communicator).create_context(config->contexts); });
+  return guarded(
+      [&] { *context = &communicator_of(communicator).create_context(config->contexts); });
 }
 
 ncclResult_t destroy_context(void* context) {
@@ -148,10 +149,10 @@ ncclResult_t destroy_context(void* context) {
 ncclResult_t register_region(void* communicator, void* data, std::size_t size, int kind,
                              std::uint64_t flags, void** region) {
   return guarded([&] {
-    *region = handle_of(communicator_of(communicator)
-                            .register_region({static_cast<std::byte*>(data), size,
-                                              kind != host_pointer,
-                                              (flags & signals_never_reset) != 0}));
+    *region =
+        handle_of(communicator_of(communicator)
+                      .register_region({static_cast<std::byte*>(data), size, kind != host_pointer,
+                                        (flags & signals_never_reset) != 0}));
   });
 }
 
@@ -168,7 +169,8 @@ ncclResult_t deregister_region(void* communicator, void* region) {
 /// Runs `action` on the context's communicator, and hands NCCL the request that it returns.
 template <class Action>
 ncclResult_t post(void* context, void** request, Action action) {
-  return guarded([&] { *request = &action(*context_of(context).communicator, context_of(context)); });
+  return guarded(
+      [&] { *request = &action(*context_of(context).communicator, context_of(context)); });
 }
 
 ncclResult_t put(void* context, int index, std::uint64_t source_offset, void* source,
@@ -212,8 +214,8 @@ ncclResult_t flush(void* context, int index, void*, std::uint32_t peer, void** r
 
 ncclResult_t test(void* communicator, void* request, int* done) {
   return guarded([&] {
-    *done = request == nullptr ||
-            communicator_of(communicator).test(*static_cast<Request*>(request));
+    *done =
+        request == nullptr || communicator_of(communicator).test(*static_cast<Request*>(request));
   });
 }
 

@@ -200,7 +200,8 @@ std::vector<std::uint64_t> Communicator::gather_sizes(Lock& lock, RegionId id) {
     const std::optional<std::uint64_t> size = link->announcements.at(id);
     link->announcements.erase(link->announcements.begin(), link->announcements.upper_bound(id));
     if (!size) {
-      throw Error(Fault::peer, "rank ", link->peer(), " could not register its memory; see its log");
+      throw Error(Fault::peer, "rank ", link->peer(),
+                  " could not register its memory; see its log");
     }
     sizes.push_back(*size);
   }

@@ -153,8 +153,9 @@ void Link::check(Duration elapsed, Duration stall_timeout) {
     outbox_.acknowledge(inbox_.landed(), 1);
     watch_for_stall(elapsed, stall_timeout);
   } else if ((lost_for_ += elapsed) >= last_words) {
-    fail(concat(*loss_, " without a goodbye, so it has died or has given up on this rank; see its "
-                        "log, and abort the communicator"));
+    fail(concat(*loss_,
+                " without a goodbye, so it has died or has given up on this rank; see its "
+                "log, and abort the communicator"));
   }
 }
 

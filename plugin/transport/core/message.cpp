@@ -28,10 +28,10 @@ static_assert(std::has_unique_object_representations_v<Wire>, "padding would lea
 }  // namespace
 
 Header encode(const Message& message, const Key& receiver_key) {
-  return std::bit_cast<Header>(
-      Wire{receiver_key, message.kind, message.sender, message.number, message.acknowledged,
-           message.place.region, message.second_place.region, message.place.offset,
-           message.second_place.offset, message.size, message.value});
+  return std::bit_cast<Header>(Wire{receiver_key, message.kind, message.sender, message.number,
+                                    message.acknowledged, message.place.region,
+                                    message.second_place.region, message.place.offset,
+                                    message.second_place.offset, message.size, message.value});
 }
 
 std::optional<Message> decode(std::span<const std::byte> header, std::size_t payload_size,

@@ -13,6 +13,11 @@ Kind plain(Kind kind) {
   return kind;
 }
 
+/// Never leaves a tail of one byte, which is the slowest thing to write to a GPU.
+std::size_t next_chunk_size(std::uint64_t left) {
+  return left == max_chunk + 1 ? max_chunk / 2 : std::min<std::uint64_t>(left, max_chunk);
+}
+
 bool is_plain_data(Kind kind) { return kind == Kind::put || kind == Kind::reply; }
 
 }  // namespace
@@ -41,7 +46,7 @@ void Outbox::read() {
 
 bool Outbox::read_chunk(Operation& operation, Packet& packet) {
   if (!share_.has_room()) return false;
-  const std::size_t size = std::min<std::uint64_t>(operation.message.size, max_chunk);
+  const std::size_t size = next_chunk_size(operation.message.size);
   auto reading = operation.source.region->memory->read(operation.source.address, size);
   if (!reading) return false;
   share_.take(size);

@@ -46,8 +46,9 @@ const std::shared_ptr<Region>& Regions::at(RegionId id, const char* what,
                                            bool may_be_retiring) const {
   const auto entry = regions_.find(id);
   if (entry == regions_.end() || (entry->second->is_retiring && !may_be_retiring)) {
-    throw Refusal(what, " is in no registered region; keep a window registered on every rank "
-                        "until all have finished with it");
+    throw Refusal(what,
+                  " is in no registered region; keep a window registered on every rank "
+                  "until all have finished with it");
   }
   return entry->second;
 }

@@ -35,10 +35,10 @@ class Buffer {
 
 class BufferPool : Immovable {
  public:
-  /// Cuts `slots` slots of `stride` bytes off the front of `storage`.
-  BufferPool(std::span<std::byte>& storage, std::size_t slots, std::size_t stride) {
-    for (std::size_t slot = 0; slot < slots; ++slot) free_.push_back(&storage[slot * stride]);
-    storage = storage.subspan(slots * stride);
+  /// Cuts `slots` slots of `slot_size` bytes off the front of `storage`.
+  BufferPool(std::span<std::byte>& storage, std::size_t slots, std::size_t slot_size) {
+    for (std::size_t slot = 0; slot < slots; ++slot) free_.push_back(&storage[slot * slot_size]);
+    storage = storage.subspan(slots * slot_size);
   }
 
   /// Lends the slot that came back last, which is the likeliest to be in cache.

@@ -17,9 +17,6 @@ class CopyEngine : Immovable {
  public:
   enum class Queue { reads, writes };
 
-  /// `copy_in` may overwrite its source, and this many bytes after it.
-  static constexpr std::size_t slack = 64;
-
   virtual ~CopyEngine() = default;
 
   /// The host side of every copy, and every counter, lies in here.
@@ -28,7 +25,7 @@ class CopyEngine : Immovable {
   virtual void copy_out(Queue queue, std::span<std::byte> target, const std::byte* source) = 0;
 
   /// On the queue of writes. An aligned 4 or 8 bytes are one store, and are taken at once.
-  virtual void copy_in(std::byte* target, std::span<std::byte> source) = 0;
+  virtual void copy_in(std::byte* target, std::span<const std::byte> source) = 0;
 
   /// Sets `counter` to `value`, with release ordering, after all that the queue holds.
   virtual void mark(Queue queue, std::atomic<std::uint64_t>& counter, std::uint64_t value) = 0;

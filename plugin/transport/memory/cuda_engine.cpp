@@ -15,9 +15,8 @@ namespace {
 
 /// The driver sends a plain copy up to some size (24 KiB on Hopper) through the compute engine,
 /// where it waits milliseconds for the application's time slice to end. It sends a copy of two
-/// rows with a gap between them through the copy engine, however small they are.
+/// rows through the copy engine, however short they are.
 constexpr std::size_t largest_inlined_copy = 64 << 10;
-constexpr std::size_t row_gap = 16;
 
 constexpr std::size_t stores_per_batch = 128;  // the driver takes fewer than 256
 constexpr std::size_t huge_page = 2 << 20;
@@ -48,7 +47,7 @@ class CudaEngine final : public CopyEngine {
                 "copy from the GPU");
   }
 
-  void copy_in(std::byte* target, std::span<std::byte> source) override {
+  void copy_in(std::byte* target, std::span<const std::byte> source) override {
     const std::size_t size = source.size();
     if ((size == 4 || size == 8) && device_pointer(target) % size == 0) {
       std::uint64_t value = 0;
@@ -64,12 +63,8 @@ class CudaEngine final : public CopyEngine {
                   "copy to the GPU");
       return;
     }
-    // An odd size leaves a byte over, so the last two go again, from the slack.
-    std::byte* const tail = source.data() + size + row_gap;
-    static_assert(row_gap + 2 + row_gap <= slack);
-    std::memcpy(tail, &source[size - 2], 2);
     copy_as_two_rows(target, source.data(), size / 2);
-    if (size % 2 != 0) copy_as_two_rows(target + size - 2, tail, 1);
+    if (size % 2 != 0) copy_as_two_rows(target + size - 2, &source[size - 2], 1);
   }
 
   void mark(Queue queue, std::atomic<std::uint64_t>& counter, std::uint64_t value) override {
@@ -151,12 +146,10 @@ class CudaEngine final : public CopyEngine {
     stores_.clear();
   }
 
-  /// Copies 2 * `width` bytes, after moving the second half of the source up by the gap.
-  void copy_as_two_rows(std::byte* target, std::byte* source, std::size_t width) const {
-    std::memmove(source + width + row_gap, source + width, width);
+  void copy_as_two_rows(std::byte* target, const std::byte* source, std::size_t width) const {
     const CUDA_MEMCPY2D copy{.srcMemoryType = CU_MEMORYTYPE_HOST,
                              .srcHost = source,
-                             .srcPitch = width + row_gap,
+                             .srcPitch = width,
                              .dstMemoryType = CU_MEMORYTYPE_DEVICE,
                              .dstDevice = device_pointer(target),
                              .dstPitch = width,
@@ -183,8 +176,8 @@ int cuda_device_of(const std::byte* address) {
   const CUresult result = cuda.cuPointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                                                      device_pointer(address));
   if (result != CUDA_SUCCESS || device < 0) {
-    throw Error(Fault::caller, "no CUDA device owns the address ", static_cast<const void*>(address),
-                "; allocate windows with ncclMemAlloc");
+    throw Error(Fault::caller, "no CUDA device owns the address ",
+                static_cast<const void*>(address), "; allocate windows with ncclMemAlloc");
   }
   return device;
 }

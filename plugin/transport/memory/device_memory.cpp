@@ -11,9 +11,7 @@ namespace muster::transport {
 namespace {
 
 constexpr std::size_t small_slots = 128;
-constexpr std::size_t small_stride = small_chunk + CopyEngine::slack;
 constexpr std::size_t large_slots = 8;
-constexpr std::size_t large_stride = max_chunk + CopyEngine::slack;
 constexpr std::size_t counter_size = 64;  // a cache line of its own
 constexpr std::size_t word_size = sizeof(std::uint64_t);
 constexpr std::size_t signals_per_fetch = 128;
@@ -36,8 +34,8 @@ Error stuck(Duration patience) {
 DeviceMemory::Lane::Lane(CopyEngine::Queue lane_queue, std::span<std::byte>& storage)
     : queue(lane_queue),
       finished(cut_counter(storage)),
-      small(storage, small_slots, small_stride),
-      large(storage, large_slots, large_stride) {}
+      small(storage, small_slots, small_chunk),
+      large(storage, large_slots, max_chunk) {}
 
 std::optional<Buffer> DeviceMemory::Lane::take(std::size_t size) {
   return (size <= small_chunk ? small : large).take(size);
@@ -49,8 +47,8 @@ Ticket DeviceMemory::Lane::ticket() {
 }
 
 std::size_t DeviceMemory::staging_size() {
-  return 2 * (counter_size + small_slots * small_stride + large_slots * large_stride) +
-         counter_size + signals_per_fetch * word_size;
+  return 2 * (counter_size + small_slots * small_chunk + large_slots * max_chunk) + counter_size +
+         signals_per_fetch * word_size;
 }
 
 DeviceMemory::DeviceMemory(std::unique_ptr<CopyEngine> engine, Duration patience)
@@ -136,9 +134,9 @@ void DeviceMemory::submit_writes_and_signals() {
     if (signal.cache != nullptr && !signal.is_cached()) {
       signal.cache->emplace(signal.word, fetched.at(signal.word));
     }
-    std::uint64_t sum = (signal.cache != nullptr ? *signal.cache : fetched).at(signal.word) +=
+    const std::uint64_t sum = (signal.cache != nullptr ? *signal.cache : fetched).at(signal.word) +=
         signal.amount;
-    engine_->copy_in(signal.word, std::as_writable_bytes(std::span(&sum, 1)));
+    engine_->copy_in(signal.word, std::as_bytes(std::span(&sum, 1)));
   }
   signals_.clear();
   submit(writes_);

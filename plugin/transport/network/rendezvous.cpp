@@ -142,9 +142,9 @@ class Meeting {
     std::memcpy(&greeting, talk.heard.data(), sizeof greeting);
     if (greeting.key != handles_[rank_].key) throw Error(Fault::peer, "it does not have the key");
     const int peer = static_cast<int>(greeting.rank);
-    const bool is_expected = talk.peer ? peer == *talk.peer
-                                       : peer > rank_ && peer < std::ssize(handles_) &&
-                                             contacts_[peer].address.empty();
+    const bool is_expected =
+        talk.peer ? peer == *talk.peer
+                  : peer > rank_ && peer < std::ssize(handles_) && contacts_[peer].address.empty();
     if (!is_expected || greeting.address_size == 0 || greeting.address_size > max_address_size) {
       throw Error(Fault::peer, "its greeting is malformed");
     }

@@ -61,8 +61,8 @@ class QuietEnvironment : Immovable {
 UcxLibrary load() {
   const QuietEnvironment quiet;
   const UcxLibrary ucx{{"libucp.so.0", "install UCX 1.13 or later (libucx0 on Debian and Ubuntu)"}};
-  const auto push_handler = reinterpret_cast<decltype(&ucs_log_push_handler)>(
-      ucx.library.find("ucs_log_push_handler"));
+  const auto push_handler =
+      reinterpret_cast<decltype(&ucs_log_push_handler)>(ucx.library.find("ucs_log_push_handler"));
   push_handler(forward_log);
   return ucx;
 }

@@ -94,8 +94,7 @@ ucp_context_h open_context(const Interface& interface, const Settings& settings)
   // Without this, endpoints that report errors pass shared memory over for TCP.
   if (settings.shared_memory) set("MM_ERROR_HANDLING", "y");
 
-  const ucp_params_t parameters{.field_mask = UCP_PARAM_FIELD_FEATURES,
-                                .features = UCP_FEATURE_AM};
+  const ucp_params_t parameters{.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_AM};
   ucp_context_h context = nullptr;
   ucx.check(ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, config, &context),
             "start");
@@ -167,8 +166,9 @@ void UcxNetwork::connect(std::vector<Contact> contacts) {
                       UCP_EP_PARAM_FIELD_ERR_HANDLER,
         .address = reinterpret_cast<const ucp_address_t*>(contacts[rank].address.data()),
         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-        .err_handler = {[](void* failed, ucp_ep_h,
-                           ucs_status_t status) { static_cast<Peer*>(failed)->status = status; },
+        .err_handler = {[](void* failed, ucp_ep_h, ucs_status_t status) {
+                          static_cast<Peer*>(failed)->status = status;
+                        },
                         &peer}};
     ucx_.check(ucx_.ucp_ep_create(worker_.get(), &parameters, &peer.endpoint),
                concat("reach rank ", rank).c_str());
