@@ -1,0 +1,43 @@
+/* The integers that the host API (muster.h) and the device ABI (muster_device.h) share. C99.
+ * They equal the C++ enumerators of types.hpp, which says what they mean. */
+#ifndef MUSTER_CONSTANTS_H
+#define MUSTER_CONSTANTS_H
+
+#include <stdint.h>
+
+/* The result of a barrier: 0 for ok, otherwise a code and a late rank. */
+typedef uint32_t muster_status_t;
+
+enum {
+  MUSTER_STATUS_OK = 0,
+  MUSTER_STATUS_TIMED_OUT = 1,
+  MUSTER_STATUS_ABORTED = 2,
+  MUSTER_STATUS_BAD_ARGUMENT = 3
+};
+
+enum {
+  MUSTER_ORDER_RELAXED = 0,
+  MUSTER_ORDER_ACQUIRE = 1,
+  MUSTER_ORDER_RELEASE = 2,
+  MUSTER_ORDER_ACQ_REL = 3
+};
+
+enum {
+  MUSTER_FENCE_NONE = 0,
+  MUSTER_FENCE_PUT = 1,
+  MUSTER_FENCE_GET = 2,
+  MUSTER_FENCE_ALL = 3,
+  MUSTER_FENCE_RAIL_PUT = 4
+};
+
+/* The teams declared when attaching are MUSTER_TEAM_DECLARED, MUSTER_TEAM_DECLARED + 1, ... */
+enum { MUSTER_TEAM_LSA = 0, MUSTER_TEAM_RAIL = 1, MUSTER_TEAM_WORLD = 2, MUSTER_TEAM_DECLARED = 3 };
+
+enum { MUSTER_HIERARCHY_WORLD = 0, MUSTER_HIERARCHY_DECLARED = 1 };
+
+enum { MUSTER_GIN_CONTEXT_ALL = -1 };
+
+/* In place of a timeout in nanoseconds. */
+#define MUSTER_NO_TIMEOUT UINT64_MAX
+
+#endif

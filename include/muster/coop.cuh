@@ -1,0 +1,160 @@
+// Coops: the threads that act together in a call.
+//
+// Every thread of a coop makes each call, with equal arguments. Threads are numbered as the
+// hardware numbers them, x first, so a coop is right in a block of any shape. Each coop has:
+//
+//   int rank()        the calling thread's position, from 0
+//   int size()        the number of threads
+//   void sync()       waits for them all, and orders their memory accesses among them
+//   bool any(vote)    sync(), and whether any thread voted true
+//   bool valid()      whether the coop lies within the block and holds the calling thread;
+//                     the others require it, and a session checks it
+#pragma once
+
+#include <cstdint>
+
+#include "muster/detail/ptx.cuh"
+
+namespace muster {
+
+/// The whole block. Uses the barrier of __syncthreads().
+struct Cta {
+  MUSTER_DEVICE int rank() const {
+    return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  }
+  MUSTER_DEVICE int size() const { return blockDim.x * blockDim.y * blockDim.z; }
+  MUSTER_DEVICE void sync() const { __syncthreads(); }
+  MUSTER_DEVICE bool any(bool vote) const { return __syncthreads_or(vote) != 0; }
+  MUSTER_DEVICE bool valid() const { return true; }
+};
+
+/// The calling thread alone.
+struct Thread {
+  MUSTER_DEVICE int rank() const { return 0; }
+  MUSTER_DEVICE int size() const { return 1; }
+  MUSTER_DEVICE void sync() const {}
+  MUSTER_DEVICE bool any(bool vote) const { return vote; }
+  MUSTER_DEVICE bool valid() const { return true; }
+};
+
+/// The calling thread's warp. A block's last warp may have fewer than 32 threads.
+struct Warp {
+  MUSTER_DEVICE int rank() const { return Cta{}.rank() & 31; }
+  MUSTER_DEVICE int size() const { return min(32, Cta{}.size() - (Cta{}.rank() & ~31)); }
+  // A full mask is right in a partial warp too: lanes that do not exist count as exited.
+  MUSTER_DEVICE void sync() const { __syncwarp(); }
+  MUSTER_DEVICE bool any(bool vote) const {
+    sync();
+    return __any_sync(~0U, vote) != 0;
+  }
+  MUSTER_DEVICE bool valid() const { return true; }
+};
+
+/// The lanes of the calling thread's warp whose bits are set in `mask`.
+struct Lanes {
+  std::uint32_t mask;
+
+  MUSTER_DEVICE int rank() const { return __popc(mask & ((1U << Warp{}.rank()) - 1)); }
+  MUSTER_DEVICE int size() const { return __popc(mask); }
+  MUSTER_DEVICE void sync() const { __syncwarp(mask); }
+  MUSTER_DEVICE bool any(bool vote) const {
+    sync();
+    return __any_sync(mask, vote) != 0;
+  }
+  MUSTER_DEVICE bool valid() const {
+    return (mask >> Warp{}.rank() & 1) != 0 && mask >> (Warp{}.size() - 1) <= 1;
+  }
+};
+
+/// `warps` consecutive warps, from `first_warp`. It uses the hardware barrier `1 + id`, as NCCL's
+/// span does, so spans that act at the same time need different ids, from 0 to max_id.
+struct WarpSpan {
+  static constexpr int max_id = 14;
+
+  int first_warp;
+  int warps;
+  int id;
+
+  MUSTER_DEVICE int rank() const { return Cta{}.rank() - 32 * first_warp; }
+  MUSTER_DEVICE int size() const { return min(32 * warps, Cta{}.size() - 32 * first_warp); }
+  MUSTER_DEVICE void sync() const { detail::named_barrier_sync(1 + id, 32 * warps); }
+  MUSTER_DEVICE bool any(bool vote) const {
+    return detail::named_barrier_any(1 + id, 32 * warps, vote);
+  }
+  MUSTER_DEVICE bool valid() const {
+    const int warp = Cta{}.rank() / 32;
+    return id >= 0 && id <= max_id && first_warp >= 0 && first_warp <= warp &&
+           warps > warp - first_warp && warps <= (Cta{}.size() + 31) / 32 - first_warp;
+  }
+};
+
+/// The calling thread's aligned group of four warps, or what the block has of it. The block's
+/// groups take the span ids `first_id`, `first_id + 1` and so on.
+struct WarpGroup : WarpSpan {
+  MUSTER_DEVICE explicit WarpGroup(int first_id = 0) : WarpSpan{} {
+    const int group = Cta{}.rank() / 128;
+    first_warp = 4 * group;
+    warps = min(4, (Cta{}.size() + 31) / 32 - first_warp);
+    id = first_id < 0 ? first_id : min(first_id, max_id + 1) + group;
+  }
+};
+
+/// Any of the above, chosen at run time. It is one integer and has no function pointers, so it
+/// costs nothing where the compiler can see the choice.
+class AnyCoop {
+  enum Kind : std::uint32_t { invalid, thread, warp, lanes, span, cta };
+
+  template <class Action>
+  MUSTER_DEVICE auto visit(Action action) const {
+    if (kind_ == cta) return action(Cta{});
+    if (kind_ == warp) return action(Warp{});
+    if (kind_ == lanes) return action(Lanes{shape_});
+    if (kind_ == span) return action(WarpSpan{byte(0), byte(1), byte(2)});
+    return action(Thread{});
+  }
+
+ public:
+  MUSTER_DEVICE AnyCoop(Thread /*coop*/) : AnyCoop(thread, 0) {}
+  MUSTER_DEVICE AnyCoop(Warp /*coop*/) : AnyCoop(warp, 0) {}
+  MUSTER_DEVICE AnyCoop(Lanes coop) : AnyCoop(lanes, coop.mask) {}
+  MUSTER_DEVICE AnyCoop(WarpSpan coop)
+      : AnyCoop(span,
+                to_byte(coop.first_warp) | to_byte(coop.warps) << 8 | to_byte(coop.id) << 16) {}
+  MUSTER_DEVICE AnyCoop(Cta /*coop*/) : AnyCoop(cta, 0) {}
+
+  MUSTER_DEVICE int rank() const {
+    return visit([](auto coop) { return coop.rank(); });
+  }
+  MUSTER_DEVICE int size() const {
+    return visit([](auto coop) { return coop.size(); });
+  }
+  MUSTER_DEVICE void sync() const {
+    visit([](auto coop) { coop.sync(); });
+  }
+  MUSTER_DEVICE bool any(bool vote) const {
+    return visit([vote](auto coop) { return coop.any(vote); });
+  }
+  MUSTER_DEVICE bool valid() const {
+    return kind_ != invalid && kind_ <= cta && visit([](auto coop) { return coop.valid(); });
+  }
+
+  /// The coop as the C ABI's muster_coop_t.
+  MUSTER_DEVICE std::uint64_t bits() const { return std::uint64_t{kind_} << 32 | shape_; }
+  MUSTER_DEVICE static AnyCoop from_bits(std::uint64_t bits) {
+    return {static_cast<std::uint32_t>(bits >> 32), static_cast<std::uint32_t>(bits)};
+  }
+
+ private:
+  MUSTER_DEVICE AnyCoop(std::uint32_t kind, std::uint32_t shape) : kind_(kind), shape_(shape) {}
+
+  /// A value out of range becomes 255, which is out of range too.
+  MUSTER_DEVICE static std::uint32_t to_byte(int value) {
+    return min(static_cast<std::uint32_t>(value), 255U);
+  }
+  MUSTER_DEVICE int byte(int position) const { return shape_ >> 8 * position & 255; }
+
+  std::uint32_t kind_;
+  std::uint32_t shape_;
+};
+
+}  // namespace muster

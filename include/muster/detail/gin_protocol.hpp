@@ -1,0 +1,205 @@
+// The GIN barrier.
+//
+// A Network supplies GIN's operations (nccl.cuh for the GPU):
+//
+//   bool strong_signals()                      whether a signal lands after its sender's puts
+//   void signal(context, world_rank, signal)   adds 1
+//   uint32_t poll(context, signal, acquire)
+//   uint32_t* shadow(context, signal)          two local words that belong to the signal
+//   Members connected()                        the ranks that GIN reaches
+//   bool flush(context, world_rank, deadline)  waits for local completion; false on a timeout
+//
+// Every signal is strong where the network allows it, also without a Put fence: a weak signal of
+// the next round could otherwise overtake this round's puts and be counted in its place.
+#pragma once
+
+#include <cstdint>
+
+#include "muster/detail/gin_schedule.hpp"
+#include "muster/detail/session.hpp"
+#include "muster/detail/spin.hpp"
+
+namespace muster::detail {
+
+/// The GIN contexts that a session covers.
+struct Contexts {
+  int first;
+  int count;  ///< 0 where the choice is out of range
+
+  MUSTER_HOST_DEVICE static constexpr Contexts choose(GinContext choice, int available) {
+    if (choice == GinContext::all) return {0, available};
+    const int context = static_cast<int>(choice);
+    return {context, context >= 0 && context < available ? 1 : 0};
+  }
+};
+
+/// One barrier index, as signals.
+struct GinView {
+  /// The fan-out on NCCL's handles: one step, on every context, as NCCL's session expects.
+  static constexpr int as_nccl = 0;
+
+  bool valid;
+  Members members;
+  std::uint32_t first_signal;
+  Contexts contexts;
+  int fan_out;  ///< larger teams take several steps where no Put fence forbids it
+  MonitorPage* monitor;
+  Label label;
+};
+
+/// Waits until the calling thread's share of this rank's gets has landed and its puts have left.
+/// The shares are dealt from the coop's last thread down, so that they overlap with the polls,
+/// which are dealt from the first thread up.
+template <class Machine, class Coop, class Network>
+MUSTER_DEVICE Status drain(const Coop& coop, const Network& network, Contexts contexts,
+                           const MonitorPage* monitor, const Deadline<Machine>& deadline) {
+  // NCCL's flush ends on abort as if it had succeeded, but only after 10,000 polls. The abort flag
+  // is slow to read, so only a flush that took long is checked.
+  constexpr std::uint64_t suspicious_nanoseconds = 50'000;
+  const Members connected = network.connected();
+  MUSTER_ROLLED
+  for (int item = coop.size() - 1 - coop.rank(); item < contexts.count * connected.size;
+       item += coop.size()) {
+    const int rank = connected.world_rank(item % connected.size);
+    const std::uint64_t start = Machine::nanoseconds();
+    const bool done = network.flush(contexts.first + item / connected.size, rank, deadline);
+    if (Machine::nanoseconds() - start > suspicious_nanoseconds && is_aborted<Machine>(monitor)) {
+      return StatusCode::aborted;
+    }
+    if (!done) return {StatusCode::timed_out, rank};
+  }
+  return {};
+}
+
+template <class MachineType, class Network>
+class GinProtocol {
+ public:
+  using Machine = MachineType;
+
+  MUSTER_DEVICE GinProtocol(const Network& network, const GinView& view)
+      : network_(network), view_(view) {}
+
+  MUSTER_DEVICE bool valid() const { return view_.valid && view_.contexts.count > 0; }
+  MUSTER_DEVICE bool serves(Fence fence) const {
+    return !fences_puts(fence) || network_.strong_signals();
+  }
+
+  /// NCCL's session uses only the low word of a shadow.
+  MUSTER_DEVICE std::uint32_t* note() const {
+    return network_.shadow(view_.contexts.first, view_.first_signal + view_.members.rank) + 1;
+  }
+
+  template <class Coop>
+  MUSTER_DEVICE void bind(const Coop& /*coop*/) {}
+
+  /// Each signal has its own epoch, in its shadow.
+  MUSTER_DEVICE std::uint32_t load_epoch() const { return 0; }
+
+  template <class Coop>
+  MUSTER_DEVICE void arrive(const Coop& coop, const SessionState& state, Order order) const {
+    send(coop, Roll(*this, state.round), order);
+  }
+
+  template <class Coop>
+  MUSTER_DEVICE Status wait(const Coop& coop, SessionState& state, Order order,
+                            const Deadline<Machine>& deadline) const {
+    const Fence fence = state.round.fence();
+    const Order relay = state.round.relay_order(order);
+    MUSTER_ROLLED
+    while (true) {
+      Roll roll(*this, state.round);
+      // Data that a fence let land is of no use without an acquire.
+      roll.acquire = has(roll.step.last() ? order : relay, Order::acquire) || fence != Fence::none;
+      Status mine = spin(coop, roll, deadline);
+      if (roll.step.last() && has(fence, Fence::get)) {
+        // A flush towards a late peer may not end, so a timed wait first makes sure none is late.
+        if (deadline.limited() ? !coop.any(!mine) : static_cast<bool>(mine)) {
+          mine = drain(coop, network_, view_.contexts, view_.monitor, deadline);
+        }
+      }
+      const Status status = agree(coop, mine);
+      if (!status || roll.step.last()) return status;
+      state.round.go_to(state.round.step() + 1);
+      send(coop, Roll(*this, state.round), relay);
+    }
+  }
+
+ private:
+  struct Flag {
+    const Network& network;
+    int context;
+    std::uint32_t signal;
+    std::uint32_t epoch;
+    bool acquire;
+
+    MUSTER_DEVICE bool raised() const {
+      return reached(network.poll(context, signal, acquire), epoch);
+    }
+  };
+
+  /// The current step's signals: each of the step's peers on each context.
+  struct Roll {
+    const GinProtocol& barrier;
+    GinStep step;
+    int contexts;
+    bool acquire = false;
+
+    MUSTER_DEVICE Roll(const GinProtocol& owner, Round round)
+        : barrier(owner), step(owner.step_of(round)), contexts(owner.contexts_of(round)) {}
+
+    MUSTER_DEVICE int count() const { return step.peers() * contexts; }
+    MUSTER_DEVICE int peer(int item) const { return contexts == 1 ? item : item / contexts; }
+    MUSTER_DEVICE int context(int item) const {
+      return barrier.view_.contexts.first + item - peer(item) * contexts;
+    }
+    MUSTER_DEVICE std::uint32_t signal(int item) const {
+      return barrier.view_.first_signal + step.slot_in(peer(item));
+    }
+    MUSTER_DEVICE std::uint32_t* epoch(int item) const {
+      return barrier.network_.shadow(context(item), signal(item));
+    }
+    MUSTER_DEVICE Flag flag(int item) const {
+      return {barrier.network_, context(item), signal(item), Machine::load_own(epoch(item)),
+              acquire};
+    }
+    MUSTER_DEVICE int rank(int item) const {
+      return barrier.view_.members.world_rank(step.sender(peer(item)));
+    }
+    MUSTER_DEVICE bool suspect(int /*item*/) const { return true; }
+    MUSTER_DEVICE MonitorPage* monitor() const { return barrier.view_.monitor; }
+    MUSTER_DEVICE Label label() const { return barrier.view_.label; }
+  };
+
+  MUSTER_DEVICE GinStep step_of(Round round) const {
+    const bool puts = fences_puts(round.fence());
+    if (puts || view_.fan_out == GinView::as_nccl || view_.members.size <= view_.fan_out) {
+      return GinStep::direct(view_.members, puts);
+    }
+    return GinStep::logarithmic(view_.members, view_.fan_out, static_cast<int>(round.step()));
+  }
+
+  /// Order holds only within a context, so a Put fence signals on each one that it covers.
+  MUSTER_DEVICE int contexts_of(Round round) const {
+    return fences_puts(round.fence()) || view_.fan_out == GinView::as_nccl ? view_.contexts.count
+                                                                           : 1;
+  }
+
+  /// Sends all of a step's signals before any is awaited, so that a coop of any size will do.
+  template <class Coop>
+  MUSTER_DEVICE void send(const Coop& coop, const Roll& roll, Order order) const {
+    if (coop.rank() >= roll.count()) return;
+    if (has(order, Order::release)) Machine::fence_release();  // pairs with the acquire in wait
+    MUSTER_ROLLED
+    for (int item = coop.rank(); item < roll.count(); item += coop.size()) {
+      const int peer = roll.peer(item);
+      network_.signal(roll.context(item), view_.members.world_rank(roll.step.receiver(peer)),
+                      view_.first_signal + roll.step.slot_out(peer));
+      Machine::store_relaxed(roll.epoch(item), Machine::load_own(roll.epoch(item)) + 1);
+    }
+  }
+
+  Network network_;
+  GinView view_;
+};
+
+}  // namespace muster::detail

@@ -1,0 +1,94 @@
+// The hierarchical barrier: a GIN barrier, then an LSA barrier, with an acquire and a release
+// between them.
+//
+// The network goes first so that a rank enters the LSA step only once the puts to it have landed.
+// After that step every rank may read them, whichever of its LSA team's windows they went to.
+#pragma once
+
+#include <cstdint>
+
+#include "muster/detail/gin_protocol.hpp"
+#include "muster/detail/lsa_protocol.hpp"
+
+namespace muster::detail {
+
+struct HierarchicalView {
+  LsaView inner;
+  bool has_gin;
+  /// Without GIN only the size counts, and it must be 1.
+  GinView outer;
+  /// For the full Put fence: every member that can put to this rank. Not valid where there are no
+  /// signals for them.
+  GinView senders;
+};
+
+template <class MachineType, class Network>
+class HierarchicalProtocol {
+ public:
+  using Machine = MachineType;
+
+  MUSTER_DEVICE HierarchicalProtocol(const Network& network, const HierarchicalView& view)
+      : network_(network), view_(view), inner_(view.inner) {}
+
+  MUSTER_DEVICE bool valid() const {
+    return inner_.valid() &&
+           (view_.has_gin ? gin(Fence::none).valid() : view_.outer.members.size == 1);
+  }
+  MUSTER_DEVICE bool serves(Fence fence) const {
+    return !needs_network(fence) || (gin(fence).valid() && gin(fence).serves(fence));
+  }
+  MUSTER_DEVICE std::uint32_t* note() const { return inner_.note(); }
+  MUSTER_DEVICE std::uint32_t load_epoch() const { return inner_.load_epoch(); }
+
+  template <class Coop>
+  MUSTER_DEVICE void bind(const Coop& coop) {
+    inner_.bind(coop);
+  }
+
+  template <class Coop>
+  MUSTER_DEVICE void arrive(const Coop& coop, SessionState& state, Order order) const {
+    if (needs_network(state.round.fence())) {
+      gin(state.round.fence()).arrive(coop, state, order);
+    } else {
+      enter_lsa_step(coop, state, order);
+    }
+  }
+
+  template <class Coop>
+  MUSTER_DEVICE Status wait(const Coop& coop, SessionState& state, Order order,
+                            const Deadline<Machine>& deadline) const {
+    const Fence fence = state.round.fence();
+    if (state.round.step() != Round::lsa_step) {
+      const Order relay = state.round.relay_order(order);
+      if (const Status status = gin(fence).wait(coop, state, relay, deadline); !status)
+        return status;
+      enter_lsa_step(coop, state, relay);
+    }
+    const bool fenced = view_.has_gin && fence != Fence::none;
+    return inner_.wait(coop, state, fenced ? Order::acquire : order, deadline);
+  }
+
+ private:
+  MUSTER_DEVICE bool needs_network(Fence fence) const {
+    return view_.has_gin && (view_.outer.members.size > 1 || fence != Fence::none);
+  }
+
+  template <class Coop>
+  MUSTER_DEVICE void enter_lsa_step(const Coop& coop, SessionState& state, Order order) const {
+    state.round.go_to(Round::lsa_step);
+    inner_.arrive(coop, state, order);
+  }
+
+  MUSTER_DEVICE GinProtocol<Machine, Network> gin(Fence fence) const {
+    // By value: a choice between two references would force the views onto the stack.
+    GinView view = view_.outer;
+    if (has(fence, Fence::put)) view = view_.senders;
+    return {network_, view};
+  }
+
+  Network network_;
+  HierarchicalView view_;
+  LsaProtocol<Machine> inner_;
+};
+
+}  // namespace muster::detail

@@ -1,0 +1,206 @@
+// The one file that knows NCCL's device-side layouts and how its versions differ.
+#pragma once
+
+#include <cstdint>
+
+#include "muster/detail/hierarchical_protocol.hpp"
+#include "muster/detail/nccl_headers.hpp"
+#include "muster/detail/ptx.cuh"
+
+namespace muster::detail {
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 31, 0)
+MUSTER_DEVICE int gin_stride(const ncclDevComm& comm) { return max(comm.ginContextStride, 1); }
+MUSTER_DEVICE ncclGinBarrierHandle connected_handle(const ncclDevComm& comm) {
+  return comm.hybridDenseGinBarrier;
+}
+#else
+MUSTER_DEVICE int gin_stride(const ncclDevComm& comm) {
+  return comm.ginContextsRailed ? comm.lsaSize : 1;
+}
+MUSTER_DEVICE ncclGinBarrierHandle connected_handle(const ncclDevComm& comm) {
+  return comm.hybridWorldGinBarrier;
+}
+#endif
+
+/// The ranks that this rank's GIN contexts reach.
+MUSTER_DEVICE ncclTeam connected_team(const ncclDevComm& comm) {
+  const int stride = gin_stride(comm);
+  if (stride == 1) return ncclTeamWorld(comm);
+  return {comm.nRanks / stride, comm.rank / stride, stride};
+}
+
+MUSTER_DEVICE Members members_of(const ncclDevComm& comm, ncclTeam team) {
+  return strided_members(team.nRanks, team.rank, team.stride, comm.rank);
+}
+
+/// GIN as the protocols' Network.
+class NcclNetwork {
+ public:
+  MUSTER_DEVICE explicit NcclNetwork(const ncclDevComm& comm) : comm_(comm) {}
+
+  /// ncclGin_SignalInc is strong exactly where the communicator was made with strong signals.
+  MUSTER_DEVICE bool strong_signals() const { return comm_.ginStrongLegacySignals; }
+
+  /// The caller has released what it needs to, so NCCL is told to add no fence.
+  MUSTER_DEVICE void signal(int context, int world_rank, std::uint32_t signal) const {
+    ncclGin(comm_, context)
+        .signal(ncclTeamWorld(comm_), world_rank, ncclGin_SignalInc{signal}, ncclCoopThread{},
+                ncclGin_None{}, cuda::thread_scope_system);
+  }
+
+  MUSTER_DEVICE std::uint64_t read(int context, std::uint32_t signal, bool acquire) const {
+    const ncclGin gin(comm_, context);
+    if (Gpu::polls_acquire && acquire)
+      return gin.readSignal(signal, 64, cuda::memory_order_acquire);
+    return gin.readSignal(signal, 64, cuda::memory_order_relaxed);
+  }
+
+  MUSTER_DEVICE std::uint32_t poll(int context, std::uint32_t signal, bool acquire) const {
+    return static_cast<std::uint32_t>(read(context, signal, acquire));
+  }
+
+  MUSTER_DEVICE std::uint32_t* shadow(int context, std::uint32_t signal) const {
+    return reinterpret_cast<std::uint32_t*>(ncclGin(comm_, context).getSignalShadowPtr(signal));
+  }
+
+  MUSTER_DEVICE Members connected() const { return members_of(comm_, connected_team(comm_)); }
+
+  MUSTER_DEVICE bool reaches(int world_rank) const {
+    return world_rank >= 0 && world_rank < comm_.nRanks &&
+           (world_rank - comm_.rank) % gin_stride(comm_) == 0;
+  }
+
+  MUSTER_DEVICE bool flush(int context, int world_rank,
+                           [[maybe_unused]] const Deadline<Gpu>& deadline) const {
+    const ncclGin gin(comm_, context);
+    ncclGinRequest_t request;
+    gin.flushAsync(ncclTeamWorld(comm_), world_rank, &request);
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
+    // NCCL counts cycles. At 2 a nanosecond, a slower clock stretches the limit by the same factor.
+    const std::uint64_t cycles = deadline.limited() ? 2 * deadline.nanoseconds_left() : ~0ULL;
+    return gin.wait(request, ncclCoopThread{}, ncclGin_None{}, cuda::memory_order_acquire,
+                    cycles) == ncclSuccess;
+#else
+    gin.wait(request);  // has no timed form
+    return true;
+#endif
+  }
+
+ private:
+  const ncclDevComm& comm_;
+};
+
+/// One of the user's signals as a Roll, and as that roll's only flag.
+struct SignalRoll {
+  static constexpr bool acquire = true;
+
+  NcclNetwork network;
+  MonitorPage* page;
+  int context;
+  std::uint32_t signal;
+  std::uint64_t epoch;
+  int sender;
+
+  MUSTER_DEVICE bool raised() const {
+    return static_cast<std::int64_t>(network.read(context, signal, true) - epoch) >= 0;
+  }
+  MUSTER_DEVICE int count() const { return 1; }
+  MUSTER_DEVICE SignalRoll flag(int /*item*/) const { return *this; }
+  MUSTER_DEVICE int rank(int /*item*/) const { return sender; }
+  MUSTER_DEVICE bool suspect(int /*item*/) const { return true; }
+  MUSTER_DEVICE MonitorPage* monitor() const { return page; }
+  MUSTER_DEVICE Label label() const {
+    return {WaitKind::signal, static_cast<std::uint32_t>(context), signal};
+  }
+};
+
+using GpuLsaProtocol = LsaProtocol<Gpu>;
+using GpuGinProtocol = GinProtocol<Gpu, NcclNetwork>;
+using GpuHierarchicalProtocol = HierarchicalProtocol<Gpu, NcclNetwork>;
+
+MUSTER_DEVICE MonitorPage* monitor_of(const ncclDevComm& comm) {
+  return reinterpret_cast<MonitorPage*>(comm.abortFlag);
+}
+
+/// Whether a team lies within the ranks 0 to `count` - 1, of which the caller is `rank`.
+MUSTER_DEVICE bool fits(ncclTeam team, int rank, int count) {
+  const std::int64_t first = rank - std::int64_t{team.rank} * team.stride;
+  const std::int64_t last = first + (std::int64_t{team.nRanks} - 1) * team.stride;
+  return team.rank >= 0 && team.rank < team.nRanks && (team.stride != 0 || team.nRanks == 1) &&
+         first >= 0 && first < count && last >= 0 && last < count;
+}
+
+/// For n barriers, NCCL's handle holds n multimem epochs, n unicast epochs, n multimem counters,
+/// and n inboxes with a slot for each member. NCCL never uses a rank's own slot: that is the note.
+MUSTER_DEVICE LsaView lsa_view(const ncclDevComm& comm, ncclTeam team, ncclLsaBarrierHandle handle,
+                               ncclMultimemHandle multimem, Label label) {
+  const std::uint32_t count = handle.nBarriers;
+  auto* words =
+      static_cast<std::uint32_t*>(ncclGetResourceBufferLocalPointer(comm, handle.bufHandle));
+  std::uint32_t* inbox = words + 3 * count + label.index * team.nRanks;
+  LsaView view{label.index < count && fits(team, comm.lsaRank, comm.lsaSize),
+               team.nRanks,
+               team.rank,
+               comm.rank,
+               team.stride,
+               std::int64_t{team.stride} * comm.resourceWindow_inlined.stride4G * (1LL << 32),
+               inbox,
+               nullptr,
+               words + count + label.index,
+               inbox + team.rank,
+               monitor_of(comm),
+               label};
+  if (multimem.mcBasePtr != nullptr) {
+    const std::uint32_t counter = 2 * count + label.index;
+    view.inbox = words + counter;
+    view.epoch = words + label.index;
+    view.multicast = static_cast<std::uint32_t*>(
+                         ncclGetResourceBufferMultimemPointer(comm, handle.bufHandle, multimem)) +
+                     counter;
+  }
+  return view;
+}
+
+/// NCCL's handle holds a signal for each index and member. It does not say how many indices it has,
+/// so an index is refused only where it leaves the communicator's signals altogether.
+MUSTER_DEVICE GinView gin_view(const ncclDevComm& comm, ncclTeam team, ncclGinBarrierHandle handle,
+                               Label label, GinContext context) {
+  const std::uint64_t end = handle.signal0 + (std::uint64_t{label.index} + 1) * team.nRanks;
+  return {fits(team, comm.rank, comm.nRanks) &&
+              (team.nRanks == 1 || team.stride % gin_stride(comm) == 0) &&
+              end <= static_cast<std::uint64_t>(comm.ginSignalCount),
+          members_of(comm, team),
+          handle.signal0 + label.index * team.nRanks,
+          Contexts::choose(context, static_cast<int>(comm.ginContextCount)),
+          GinView::as_nccl,
+          monitor_of(comm),
+          label};
+}
+
+/// The full Put fence is served only where the outer team is all that can put to this rank.
+MUSTER_DEVICE HierarchicalView hierarchical_view(const ncclDevComm& comm, ncclTeam inner_team,
+                                                 ncclLsaBarrierHandle inner_handle,
+                                                 ncclMultimemHandle multimem, ncclTeam outer_team,
+                                                 ncclGinBarrierHandle outer_handle, Label label,
+                                                 GinContext context) {
+  const GinView outer = gin_view(comm, outer_team, outer_handle, label, context);
+  GinView senders = outer;
+  senders.valid = outer.valid && (inner_team.nRanks == 1 || gin_stride(comm) == comm.lsaSize);
+  return {lsa_view(comm, inner_team, inner_handle, multimem, label), comm.ginContextCount > 0,
+          outer, senders};
+}
+
+/// On the handles that ncclDevCommRequirements::barrierCount provides.
+MUSTER_DEVICE HierarchicalView hierarchical_view(const ncclDevComm& comm, Label label,
+                                                 GinContext context) {
+  HierarchicalView view =
+      hierarchical_view(comm, ncclTeamLsa(comm), comm.hybridLsaBarrier, {}, ncclTeamRail(comm),
+                        comm.hybridRailGinBarrier, label, context);
+  if (!view.senders.valid) {
+    view.senders = gin_view(comm, connected_team(comm), connected_handle(comm), label, context);
+  }
+  return view;
+}
+
+}  // namespace muster::detail

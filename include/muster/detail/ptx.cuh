@@ -1,0 +1,146 @@
+// All of Muster's inline PTX, and the GPU as the protocols' Machine.
+#pragma once
+
+#include <cstdint>
+
+#include "muster/detail/annotations.hpp"
+
+// MUSTER_IF_SM90 starts a statement for sm_90 and later. One bitcode file serves every
+// architecture, so there the back end that finally compiles the kernel chooses.
+#if defined(MUSTER_BITCODE)
+#define MUSTER_IF_SM90 if (::muster::detail::linked_architecture() >= 900)
+#elif defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#define MUSTER_IF_SM90 if constexpr (true)
+#else
+#define MUSTER_IF_SM90 if constexpr (false)
+#endif
+
+// One-way fences need sm_90 and PTX 8.6, which LLVM's back end reaches only in version 20.
+#ifndef MUSTER_ONE_WAY_FENCES
+#if !defined(__clang__) && defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#define MUSTER_ONE_WAY_FENCES 1
+#else
+#define MUSTER_ONE_WAY_FENCES 0
+#endif
+#endif
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+#error "Muster needs sm_80 or later: pass -arch=sm_80 or set CMAKE_CUDA_ARCHITECTURES"
+#endif
+
+namespace muster::detail {
+
+#ifdef MUSTER_BITCODE
+MUSTER_DEVICE int linked_architecture() {
+  const int architecture = __nvvm_reflect("__CUDA_ARCH");
+  // An optimiser that was not told the target would drop the sm_90 paths silently. Stop ptxas.
+  if (architecture < 800) asm volatile("muster_needs_mcpu_sm_80_or_later_for_opt_and_llc;");
+  return architecture;
+}
+#endif
+
+struct Gpu {
+  /// Whether a poll that acquires is an acquire load, in place of a fence after the last one.
+  /// Each such load empties the SM's L1 cache, but a two-way fence would cost far more.
+  static constexpr bool polls_acquire = !MUSTER_ONE_WAY_FENCES;
+
+  /// A word that only this coop writes.
+  MUSTER_DEVICE static std::uint32_t load_own(const std::uint32_t* word) {
+    std::uint32_t value;
+    asm volatile("ld.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
+  }
+
+  MUSTER_DEVICE static std::uint32_t load_relaxed(const std::uint32_t* word) {
+    std::uint32_t value;
+    asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
+  }
+
+  /// With `acquire`, the last poll and acquire_polled() together are an acquire.
+  MUSTER_DEVICE static std::uint32_t poll(const std::uint32_t* word, bool acquire) {
+    if (!polls_acquire || !acquire) return load_relaxed(word);
+    std::uint32_t value;
+    asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+    return value;
+  }
+
+  MUSTER_DEVICE static void acquire_polled() {
+    if constexpr (!polls_acquire) asm volatile("fence.acquire.sys;" ::: "memory");
+  }
+
+  MUSTER_DEVICE static void fence_release() {
+    if constexpr (MUSTER_ONE_WAY_FENCES) {
+      asm volatile("fence.release.sys;" ::: "memory");
+    } else {
+      asm volatile("fence.acq_rel.sys;" ::: "memory");
+    }
+  }
+
+  MUSTER_DEVICE static void store_relaxed(std::uint32_t* word, std::uint32_t value) {
+    asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
+  }
+
+  MUSTER_DEVICE static void store_relaxed(std::uint64_t* word, std::uint64_t value) {
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+  }
+
+  /// Whether this kernel was compiled with multimem instructions.
+  MUSTER_DEVICE static bool has_multimem() {
+    MUSTER_IF_SM90 return true;
+    return false;
+  }
+
+  /// PTX 8.1, sm_90.
+  MUSTER_DEVICE static void multimem_increment([[maybe_unused]] std::uint32_t* multicast) {
+    MUSTER_IF_SM90 {
+      asm volatile("multimem.red.relaxed.sys.global.add.u32 [%0], 1;" ::"l"(multicast) : "memory");
+    }
+  }
+
+  MUSTER_DEVICE static std::uint64_t nanoseconds() {
+    std::uint64_t value;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(value));
+    return value;
+  }
+
+  /// Keeps an address in registers. nvcc would work it out again at each use, after the fence.
+  template <class T>
+  MUSTER_DEVICE static T* pin(T* address) {
+#ifndef __clang__
+    asm("" : "+l"(address));
+#endif
+    return address;
+  }
+
+  /// A polling warp waits on its load anyway.
+  MUSTER_DEVICE static void pause() {}
+};
+
+/// Not the aligned forms: the threads of a warp leave a wait loop at different times.
+MUSTER_DEVICE void named_barrier_sync(int barrier, int threads) {
+  asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+MUSTER_DEVICE bool named_barrier_any(int barrier, int threads, bool vote) {
+  std::uint32_t result;
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %3, 0; barrier.red.or.pred p, %1, %2, p; "
+      "selp.u32 %0, 1, 0, p; }"
+      : "=r"(result)
+      : "r"(barrier), "r"(threads), "r"(static_cast<std::uint32_t>(vote))
+      : "memory");
+  return result != 0;
+}
+
+/// PTX 7.8, sm_90.
+MUSTER_DEVICE void grid_launch_dependents() {
+  MUSTER_IF_SM90 asm volatile("griddepcontrol.launch_dependents;" :: : "memory");
+}
+
+/// PTX 7.8, sm_90.
+MUSTER_DEVICE void grid_wait() {
+  MUSTER_IF_SM90 asm volatile("griddepcontrol.wait;" :: : "memory");
+}
+
+}  // namespace muster::detail

@@ -1,0 +1,127 @@
+// The GIN operations that go with a barrier, with checked arguments and waits that can end.
+// For anything more, use NCCL's ncclGin on comm.nccl().
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "muster/coop.cuh"
+#include "muster/detail/nccl.cuh"
+#include "muster/device_comm.hpp"
+
+namespace muster {
+
+/// A coop's use of one GIN context. Every call is collective over the coop, and names peers by
+/// world rank. Signals are numbered from 0 to the `gin_signals` given when attaching; each context
+/// has its own. A context, peer or signal out of range is a bad_argument.
+template <class Coop>
+class Gin {
+ public:
+  /// `comm` must outlive this object.
+  MUSTER_DEVICE Gin(Coop coop, const DeviceComm& comm, GinContext context = GinContext{0})
+      : coop_(coop), comm_(comm), context_(static_cast<int>(context)) {}
+
+  /// Starts to copy `count` elements to `peer`, including what the coop has just written to them.
+  /// A Put fence shows that they have landed; flush() that `source` may change.
+  template <class T>
+  MUSTER_DEVICE Status put(int peer, Symmetric<T> destination, Symmetric<T> source,
+                           std::size_t count) const {
+    return send(peer, destination, source, count, ncclGin_None{});
+  }
+
+  /// put(), and adds `value` to the peer's signal once this and the earlier puts of this context
+  /// to that peer have landed.
+  template <class T>
+  MUSTER_DEVICE Status put_signal(int peer, Symmetric<T> destination, Symmetric<T> source,
+                                  std::size_t count, std::uint32_t signal,
+                                  std::uint64_t value = 1) const {
+    if (!can_raise(signal)) return StatusCode::bad_argument;
+    return send(peer, destination, source, count, ncclGin_StrongSignalAdd{signal, value});
+  }
+
+  /// put_signal() with no data.
+  MUSTER_DEVICE Status signal(int peer, std::uint32_t signal, std::uint64_t value = 1) const {
+    if (!can_raise(signal)) return StatusCode::bad_argument;
+    return post(peer, [&](const ncclGin& gin, ncclTeam world) {
+      gin.signal(world, peer, ncclGin_StrongSignalAdd{signal, value}, ncclCoopThread{},
+                 ncclGin_None{}, cuda::thread_scope_system);
+    });
+  }
+
+  /// Starts to copy `count` elements from `peer`. A Get fence or flush() shows that they are here.
+  template <class T>
+  MUSTER_DEVICE Status get(int peer, Symmetric<T> destination, Symmetric<T> source,
+                           std::size_t count) const {
+    return post(peer, [&](const ncclGin& gin, ncclTeam world) {
+      gin.get(world, peer, source.window(), source.byte_offset(), destination.window(),
+              destination.byte_offset(), count * sizeof(T));
+    });
+  }
+
+  /// Waits until this rank's signal has reached `least`, and acquires. A signal does not say who
+  /// should raise it: `sender` is the rank that a timeout and the roll call name.
+  MUSTER_DEVICE Status wait_signal(std::uint32_t signal, std::uint64_t least, Timeout timeout = {},
+                                   int sender = -1) const {
+    if (!valid() || !is_signal(signal) || sender < -1 || sender >= comm_.size()) {
+      return StatusCode::bad_argument;
+    }
+    Status mine;
+    if (coop_.rank() == 0) {
+      const detail::SignalRoll roll{network(), topology().monitor, context_, signal, least, sender};
+      mine = detail::spin(Thread{}, roll, detail::Deadline<detail::Gpu>(timeout));
+    }
+    return detail::agree(coop_, mine);
+  }
+
+  /// Waits until the coop's gets have landed and the sources of its puts may change.
+  MUSTER_DEVICE Status flush(Timeout timeout = {}) const {
+    if (!valid()) return StatusCode::bad_argument;
+    coop_.sync();
+    return detail::agree(coop_, detail::drain(coop_, network(), {context_, 1}, topology().monitor,
+                                              detail::Deadline<detail::Gpu>(timeout)));
+  }
+
+ private:
+  MUSTER_DEVICE const detail::Topology& topology() const {
+    return detail::attachment_of(comm_).topology;
+  }
+  MUSTER_DEVICE detail::NcclNetwork network() const { return detail::NcclNetwork(comm_.nccl()); }
+
+  MUSTER_DEVICE bool valid() const {
+    return coop_.valid() && context_ >= 0 && context_ < comm_.gin_contexts();
+  }
+  MUSTER_DEVICE bool is_signal(std::uint32_t signal) const {
+    return signal < static_cast<std::uint32_t>(topology().gin_signals);
+  }
+  MUSTER_DEVICE bool can_raise(std::uint32_t signal) const {
+    return is_signal(signal) && network().strong_signals();
+  }
+
+  template <class T, class Action>
+  MUSTER_DEVICE Status send(int peer, Symmetric<T> destination, Symmetric<T> source,
+                            std::size_t count, Action action) const {
+    return post(peer, [&](const ncclGin& gin, ncclTeam world) {
+      gin.put(world, peer, destination.window(), destination.byte_offset(), source.window(),
+              source.byte_offset(), count * sizeof(T), action, ncclGin_None{}, ncclCoopThread{},
+              ncclGin_None{}, cuda::thread_scope_system);
+    });
+  }
+
+  template <class Operation>
+  MUSTER_DEVICE Status post(int peer, Operation operation) const {
+    if (!valid() || !network().reaches(peer)) return StatusCode::bad_argument;
+    coop_.sync();
+    if (coop_.rank() == 0) {
+      detail::Gpu::fence_release();  // before the network reads or overwrites what the coop wrote
+      operation(ncclGin(comm_.nccl(), context_), ncclTeamWorld(comm_.nccl()));
+    }
+    coop_.sync();  // keeps this operation ahead of any thread's next one
+    return {};
+  }
+
+  Coop coop_;
+  const DeviceComm& comm_;
+  int context_;
+};
+
+}  // namespace muster

@@ -1,0 +1,10 @@
+// Everything that a kernel and its host code need. C++17.
+#pragma once
+
+#include "muster/barrier.cuh"
+#include "muster/coop.cuh"
+#include "muster/dependent_launch.cuh"
+#include "muster/gin.cuh"
+#include "muster/gin_barrier.cuh"
+#include "muster/lsa_barrier.cuh"
+#include "muster/muster.hpp"

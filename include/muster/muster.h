@@ -1,0 +1,267 @@
+/* The host API of libmuster.so. C99. muster.hpp wraps it for C++.
+ *
+ * "Collective" means that every rank of the communicator calls it, in the same order, outside any
+ * NCCL group. If the ranks disagree, or one cannot get its memory, all of them get an error.
+ *
+ * A struct that starts with `struct_size` may grow in later releases: start from its initializer.
+ */
+#ifndef MUSTER_MUSTER_H
+#define MUSTER_MUSTER_H
+
+#include <nccl.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "muster/constants.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define MUSTER_API __attribute__((visibility("default")))
+
+/* Changes when muster::DeviceComm does. Kernels built with other headers are refused. */
+#define MUSTER_DEVICE_LAYOUT 1
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum {
+  MUSTER_SUCCESS = 0,
+  MUSTER_ERROR_INVALID_ARGUMENT = 1,
+  MUSTER_ERROR_MISMATCH = 2,    /* the ranks asked for different things */
+  MUSTER_ERROR_UNSUPPORTED = 3, /* the communicator lacks what was asked for */
+  MUSTER_ERROR_VERSION = 4,
+  MUSTER_ERROR_CUDA = 5,
+  MUSTER_ERROR_NCCL = 6,
+  MUSTER_ERROR_SYSTEM = 7,
+  MUSTER_ERROR_PEER = 8 /* another rank failed in a collective call */
+} muster_result_t;
+
+/* The cause and remedy of the calling thread's last error. Valid until its next one. */
+MUSTER_API const char* muster_last_error(void);
+
+/* The library's version, such as "0.1.0". */
+MUSTER_API const char* muster_version(void);
+
+/* The NCCL_VERSION_CODE that the library and the bitcode were built with. */
+MUSTER_API int muster_built_with_nccl(void);
+
+/* One of MUSTER_STATUS_*, and the late rank or -1. */
+MUSTER_API int muster_decode_status(muster_status_t status, int* late_rank);
+
+/* ---- The transport --------------------------------------------------------------------------- */
+
+/* Makes NCCL load Muster's transport plugin, as NCCL_RMA_PLUGIN=muster does, so that GIN runs with
+ * no RDMA. Call it before the process makes its first NCCL communicator or starts other threads. */
+MUSTER_API muster_result_t muster_enable_transport(void);
+
+/* ---- Abort and roll call --------------------------------------------------------------------- */
+
+/* Host memory that waiting kernels look at. Every communicator has one. Its calls make no CUDA
+ * call, so they work while kernels spin, and any thread may make them. */
+typedef struct muster_monitor muster_monitor_t;
+
+typedef enum {
+  MUSTER_WAIT_LSA = 0,
+  MUSTER_WAIT_GIN = 1,
+  MUSTER_WAIT_HIERARCHICAL = 2,
+  MUSTER_WAIT_STREAM = 3,
+  MUSTER_WAIT_SIGNAL = 4, /* `team` is the GIN context and `index` the signal */
+  MUSTER_WAIT_FLAG = 5    /* a wait for the caller's own flags */
+} muster_wait_kind_t;
+
+/* "`rank` has waited `seconds` for `late_rank`." Plain data, to be gathered across ranks. */
+typedef struct {
+  int32_t rank;
+  int32_t late_rank; /* -1 where the wait does not know its sender */
+  int32_t kind;      /* a muster_wait_kind_t */
+  int32_t team;      /* the team or hierarchy; -1 on NCCL's handles */
+  uint32_t index;
+  uint32_t epoch; /* the count that the wait expects */
+  double seconds;
+} muster_stall_t;
+
+/* Makes a monitor for kernels that use their own ncclDevComm. A wait counts as a stall after
+ * `stall_seconds`; with `print_stalls`, each stall prints one line to stderr. */
+MUSTER_API muster_result_t muster_monitor_create(int rank, double stall_seconds, int print_stalls,
+                                                 muster_monitor_t** monitor);
+
+/* No kernel may still use it. Null is allowed. */
+MUSTER_API muster_result_t muster_monitor_destroy(muster_monitor_t* monitor);
+
+/* The value to store in ncclDevComm::abortFlag, so that sessions on it use this monitor. */
+MUSTER_API muster_result_t muster_monitor_flag(muster_monitor_t* monitor, uint32_t** abort_flag);
+
+/* Ends this rank's waits, now and from now on, with MUSTER_STATUS_ABORTED. */
+MUSTER_API muster_result_t muster_monitor_abort(muster_monitor_t* monitor);
+
+/* Lists whom this rank's stalled waits lack right now. Stores up to `capacity` entries, and sets
+ * `count` to how many there are. */
+MUSTER_API muster_result_t muster_monitor_roll_call(muster_monitor_t* monitor,
+                                                    muster_stall_t* stalls, size_t capacity,
+                                                    size_t* count);
+
+/* Follows "waits for" through roll calls gathered from several ranks, to the ranks that are late
+ * for a barrier and not themselves waiting in it. Stores up to `capacity` of them, in order, and
+ * sets `count` to how many there are. */
+MUSTER_API muster_result_t muster_find_absent(const muster_stall_t* stalls, size_t stall_count,
+                                              int* ranks, size_t capacity, size_t* count);
+
+/* ---- Communicators --------------------------------------------------------------------------- */
+
+typedef struct muster_comm muster_comm_t;
+
+typedef enum {
+  MUSTER_GIN_AUTO = 0, /* none with one LSA team; otherwise the best that NCCL offers */
+  MUSTER_GIN_NONE = 1,
+  MUSTER_GIN_RAIL = 2,
+  MUSTER_GIN_FULL = 3
+} muster_gin_connections_t;
+
+enum { MUSTER_TEAM_REPEATED = -1 };
+
+/* The world ranks first, first + stride, ..., `size` of them. With first = MUSTER_TEAM_REPEATED,
+ * each whole block of size * stride ranks splits into `stride` such teams, and a rank sees its own.
+ */
+typedef struct {
+  int32_t size;
+  int32_t stride;
+  int32_t first;
+} muster_team_shape_t;
+
+/* Two team numbers. The inner team lies within an LSA team; the two share only the calling rank. */
+typedef struct {
+  int32_t inner;
+  int32_t outer;
+} muster_hierarchy_shape_t;
+
+/* Equal on all ranks, except for the two stall settings and the two versions. */
+typedef struct {
+  size_t struct_size;
+  int32_t device_layout;   /* of the caller's Muster headers */
+  int32_t nccl_version;    /* of the caller's NCCL headers, which lay out its ncclDevComm */
+  int32_t barriers;        /* indices for each kind of barrier on each team */
+  int32_t stream_barriers; /* indices for stream barriers */
+  int32_t multimem;        /* use multicast on the LSA team, where NCCL has it */
+  int32_t gin;             /* a muster_gin_connections_t */
+  int32_t gin_contexts;
+  int32_t gin_signals;        /* for the caller's own use, numbered from 0 */
+  int32_t gin_fan_out;        /* larger teams take O(log N) signals where there is no Put fence */
+  int32_t gin_strong_signals; /* 0 admits backends that have none, and forbids the Put fence */
+  int32_t print_stalls;
+  double stall_seconds;
+  const muster_team_shape_t* teams;
+  size_t team_count;
+  const muster_hierarchy_shape_t* hierarchies;
+  size_t hierarchy_count;
+} muster_config_t;
+
+/* clang-format off */
+#define MUSTER_CONFIG_INITIALIZER                                                              \
+  {sizeof(muster_config_t), MUSTER_DEVICE_LAYOUT, NCCL_VERSION_CODE,                           \
+   /*barriers=*/64, /*stream_barriers=*/1, /*multimem=*/0,                                     \
+   MUSTER_GIN_AUTO, /*gin_contexts=*/1, /*gin_signals=*/0, /*gin_fan_out=*/16,                 \
+   /*gin_strong_signals=*/1, /*print_stalls=*/1, /*stall_seconds=*/30.0, NULL, 0, NULL, 0}
+/* clang-format on */
+
+typedef struct {
+  size_t struct_size;
+  int32_t rank;
+  int32_t size;
+  int32_t lsa_rank;
+  int32_t lsa_size;
+  int32_t cuda_device;
+  int32_t barriers;
+  int32_t multimem;
+  int32_t gin;         /* what MUSTER_GIN_AUTO came to */
+  int32_t gin_backend; /* an ncclGinType_t; 0 without GIN */
+  int32_t gin_contexts;
+  uint64_t device_handle; /* the `comm` that the functions of muster_device.h take */
+  muster_monitor_t* monitor;
+} muster_comm_info_t;
+
+#define MUSTER_COMM_INFO_INITIALIZER \
+  {sizeof(muster_comm_info_t), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL}
+
+/* Collective. Attaches to `nccl`, which stays the caller's and must outlive the attachment.
+ * `config` may be null. When it returns on one rank, every rank's barriers are ready. */
+MUSTER_API muster_result_t muster_comm_attach(ncclComm_t nccl, const muster_config_t* config,
+                                              muster_comm_t** comm);
+
+/* Not collective, so it works after a peer has died. Free its buffers first. No rank's kernels may
+ * still use it, unless they have been aborted. Null is allowed. */
+MUSTER_API muster_result_t muster_comm_detach(muster_comm_t* comm);
+
+MUSTER_API muster_result_t muster_comm_info(const muster_comm_t* comm, muster_comm_info_t* info);
+
+/* Fills in a muster::DeviceComm of `size` bytes. muster.hpp calls this. */
+MUSTER_API muster_result_t muster_comm_device(const muster_comm_t* comm, void* device_comm,
+                                              size_t size);
+
+/* ---- Symmetric buffers ----------------------------------------------------------------------- */
+
+typedef struct muster_buffer muster_buffer_t;
+
+/* Where the copies of a window lie. */
+typedef struct {
+  ncclWindow_t window;
+  void* first_peer;    /* the copy of LSA rank 0 */
+  int64_t peer_stride; /* bytes from one LSA rank's copy to the next */
+  void* multicast;     /* null without multimem */
+  int32_t lsa_rank;
+} muster_window_info_t;
+
+/* Collective. Allocates `bytes` of zeroed device memory on every rank, as one symmetric window.
+ * `data` is this rank's copy, for CUDA's and NCCL's host calls. */
+MUSTER_API muster_result_t muster_buffer_allocate(muster_comm_t* comm, size_t bytes,
+                                                  muster_buffer_t** buffer, void** data,
+                                                  ncclWindow_t* window);
+
+/* Not collective. No rank's kernels may still use it. Null is allowed. */
+MUSTER_API muster_result_t muster_buffer_free(muster_buffer_t* buffer);
+
+/* Describes a buffer's window, or one that the caller registered with NCCL. */
+MUSTER_API muster_result_t muster_window_info(const muster_comm_t* comm, ncclWindow_t window,
+                                              muster_window_info_t* info);
+
+/* ---- The stream barrier ---------------------------------------------------------------------- */
+
+/* `count` 32-bit words of this rank's device memory. */
+typedef struct {
+  uint32_t* words;
+  size_t count;
+} muster_flags_t;
+
+enum { MUSTER_MAX_FLAG_RANGES = 128 };
+
+typedef struct {
+  size_t struct_size;
+  uint32_t index;      /* below `stream_barriers`; streams that run side by side need their own */
+  uint32_t fence;      /* MUSTER_FENCE_*, on all contexts */
+  uint64_t timeout_ns; /* for each of its rounds: one, or two with `reset` */
+  int32_t dependent_launch; /* overlap its launch with the kernels before and after it */
+  int32_t retry;            /* do not arrive, but resume the barrier that timed out */
+  /* Zeroed once every rank has arrived, and before any leaves. All ranks pass a list, or none. */
+  const muster_flags_t* reset;
+  size_t reset_count;
+  muster_status_t* status; /* if not null, memory that the device can write gets the result */
+} muster_stream_options_t;
+
+#define MUSTER_STREAM_OPTIONS_INITIALIZER \
+  {sizeof(muster_stream_options_t), 0, MUSTER_FENCE_ALL, MUSTER_NO_TIMEOUT, 0, 0, NULL, 0, NULL}
+
+/* Enqueues a barrier across all ranks: what any rank's stream did before it is visible to every
+ * rank's stream after it. It does not wait on the host, and can be captured in a graph.
+ * `options` may be null. */
+MUSTER_API muster_result_t muster_stream_barrier(muster_comm_t* comm, cudaStream_t stream,
+                                                 const muster_stream_options_t* options);
+
+/* Gives the first failure of the stream barriers that have run since the last such call, or 0.
+ * It does not wait: synchronise the stream first. */
+MUSTER_API muster_result_t muster_stream_status(muster_comm_t* comm, muster_status_t* status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

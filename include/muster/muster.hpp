@@ -1,0 +1,275 @@
+// The host API for C++17: owners for the handles of muster.h, which documents each call in full.
+// Errors are thrown as muster::Error.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "muster/device_comm.hpp"
+#include "muster/muster.h"
+#include "muster/types.hpp"
+
+namespace muster {
+
+class Error : public std::runtime_error {
+ public:
+  Error(muster_result_t result, const std::string& message)
+      : std::runtime_error(message), result_(result) {}
+
+  muster_result_t result() const { return result_; }
+
+ private:
+  muster_result_t result_;
+};
+
+namespace detail {
+
+inline void check(muster_result_t result) {
+  if (result != MUSTER_SUCCESS) throw Error(result, muster_last_error());
+}
+
+template <auto release>
+struct Release {
+  template <class T>
+  void operator()(T* handle) const {
+    release(handle);
+  }
+};
+
+}  // namespace detail
+
+/// Lets GIN run with no RDMA. Call it before the process makes its first NCCL communicator.
+inline void enable_transport() { detail::check(muster_enable_transport()); }
+
+/// "`rank` has waited `seconds` for `late_rank`."
+using Stall = muster_stall_t;
+
+/// The ranks at the ends of the chains in roll calls that the caller gathered from several ranks.
+inline std::vector<int> find_absent(const std::vector<Stall>& stalls) {
+  std::vector<int> ranks(stalls.size());
+  std::size_t count = 0;
+  detail::check(
+      muster_find_absent(stalls.data(), stalls.size(), ranks.data(), ranks.size(), &count));
+  ranks.resize(count);
+  return ranks;
+}
+
+/// Abort and roll call. Any thread may use them, also while kernels spin.
+class Monitor {
+ public:
+  /// For kernels that have an ncclDevComm of their own. A Comm is a Monitor already.
+  explicit Monitor(int rank, double stall_seconds = 30, bool print_stalls = true) {
+    detail::check(muster_monitor_create(rank, stall_seconds, print_stalls ? 1 : 0, &monitor_));
+    owned_.reset(monitor_);
+  }
+
+  /// Makes sessions on `comm` use this monitor, which must outlive their kernels.
+  void watch(ncclDevComm& comm) const {
+    detail::check(muster_monitor_flag(monitor_, &comm.abortFlag));
+  }
+
+  /// Ends this rank's waits, now and from now on, with StatusCode::aborted.
+  void abort() const { detail::check(muster_monitor_abort(monitor_)); }
+
+  /// Whom this rank's stalled waits lack right now.
+  std::vector<Stall> roll_call() const {
+    std::vector<Stall> stalls(detail::MonitorPage::entry_count);
+    std::size_t count = 0;
+    detail::check(muster_monitor_roll_call(monitor_, stalls.data(), stalls.size(), &count));
+    stalls.resize(count < stalls.size() ? count : stalls.size());
+    return stalls;
+  }
+
+ private:
+  friend class Comm;
+  Monitor() = default;
+
+  muster_monitor_t* monitor_ = nullptr;
+  std::unique_ptr<muster_monitor_t, detail::Release<muster_monitor_destroy>> owned_;
+};
+
+/// The world ranks first, first + stride, ..., `size` of them. Without `first`, each whole block of
+/// size * stride ranks splits into `stride` such teams, and a rank sees its own.
+struct TeamShape {
+  int size;
+  int stride = 1;
+  int first = MUSTER_TEAM_REPEATED;
+};
+
+/// The inner team lies within an LSA team; the two share only the calling rank.
+struct HierarchyShape {
+  Team inner;
+  Team outer;
+};
+
+enum class GinConnections {
+  automatic = MUSTER_GIN_AUTO,  ///< none with one LSA team; otherwise the best that NCCL offers
+  none = MUSTER_GIN_NONE,
+  rail = MUSTER_GIN_RAIL,
+  full = MUSTER_GIN_FULL,
+};
+
+/// Equal on all ranks, except for the two stall settings.
+struct Config {
+  int barriers = 64;                        ///< indices for each kind of barrier on each team
+  int stream_barriers = 1;                  ///< indices for stream barriers
+  std::vector<TeamShape> teams;             ///< named by declared_team(position)
+  std::vector<HierarchyShape> hierarchies;  ///< named by declared_hierarchy(position)
+  bool multimem = false;                    ///< use multicast on the LSA team, where NCCL has it
+  GinConnections gin = GinConnections::automatic;
+  int gin_contexts = 1;
+  int gin_signals = 0;             ///< for the caller's own use, numbered from 0
+  int gin_fan_out = 16;            ///< larger teams take O(log N) signals without a Put fence
+  bool gin_strong_signals = true;  ///< false admits backends that have none, and no Put fence
+  double stall_seconds = 30;       ///< when a wait starts to answer the roll call
+  bool print_stalls = true;        ///< one line on stderr for each stall
+};
+
+/// `count` 32-bit words of this rank's device memory.
+using Flags = muster_flags_t;
+
+struct StreamOptions {
+  std::uint32_t index = 0;  ///< streams that run side by side need their own
+  Fence fence = Fence::all;
+  Timeout timeout;
+  bool dependent_launch = false;  ///< overlap its launch with the kernels before and after it
+  bool retry = false;             ///< do not arrive, but resume the barrier that timed out
+  std::vector<Flags> reset;       ///< zeroed once every rank has arrived, and before any leaves
+  Status* status = nullptr;       ///< memory that the device can write gets the result
+};
+
+/// Zeroed device memory of equal size on every rank. Destroy it before its Comm.
+template <class T>
+class Buffer {
+ public:
+  /// This rank's copy, for CUDA's and NCCL's host calls.
+  T* data() const { return data_; }
+  std::size_t size() const { return size_; }
+  /// For kernels.
+  Symmetric<T> device() const { return device_; }
+  ncclWindow_t window() const { return device_.window(); }
+
+ private:
+  friend class Comm;
+  Buffer() = default;
+
+  std::unique_ptr<muster_buffer_t, detail::Release<muster_buffer_free>> buffer_;
+  T* data_ = nullptr;
+  std::size_t size_ = 0;
+  Symmetric<T> device_;
+};
+
+/// Barrier storage on top of the caller's NCCL communicator, which must outlive it. Several may
+/// attach to one communicator. Destroy it once no rank's kernels use it; that is not collective.
+class Comm : public Monitor {
+ public:
+  /// Collective.
+  explicit Comm(ncclComm_t nccl, const Config& config = {}) : comm_(attach(nccl, config)) {
+    detail::check(muster_comm_info(get(), &info_));
+    detail::check(muster_comm_device(get(), &device_, sizeof device_));
+    monitor_ = info_.monitor;
+    watch(device_.nccl_);
+  }
+
+  /// For CUDA C++ kernels, which take it by value.
+  const DeviceComm& device() const { return device_; }
+  /// For kernels that use the C ABI.
+  std::uint64_t device_handle() const { return info_.device_handle; }
+  muster_comm_t* get() const { return comm_.get(); }
+
+  int rank() const { return info_.rank; }
+  int size() const { return info_.size; }
+  int lsa_rank() const { return info_.lsa_rank; }
+  int lsa_size() const { return info_.lsa_size; }
+  /// What GinConnections::automatic came to.
+  GinConnections gin() const { return GinConnections{info_.gin}; }
+
+  /// Collective, with the same count on every rank.
+  template <class T>
+  Buffer<T> allocate(std::size_t count) const {
+    constexpr std::size_t most = std::numeric_limits<std::size_t>::max();
+    muster_buffer_t* handle = nullptr;
+    void* data = nullptr;
+    ncclWindow_t window = nullptr;
+    detail::check(muster_buffer_allocate(get(), count > most / sizeof(T) ? most : count * sizeof(T),
+                                         &handle, &data, &window));
+    Buffer<T> buffer;
+    buffer.buffer_.reset(handle);
+    buffer.data_ = static_cast<T*>(data);
+    buffer.size_ = count;
+    buffer.device_ = symmetric<T>(window);
+    return buffer;
+  }
+
+  /// The start of a window that the caller registered with NCCL.
+  template <class T>
+  Symmetric<T> symmetric(ncclWindow_t window) const {
+    muster_window_info_t info;
+    detail::check(muster_window_info(get(), window, &info));
+    return Symmetric<T>(info);
+  }
+
+  /// Enqueues a barrier across all ranks. It does not wait on the host, and can be captured.
+  void stream_barrier(cudaStream_t stream, const StreamOptions& options = {}) const {
+    muster_stream_options_t plain = MUSTER_STREAM_OPTIONS_INITIALIZER;
+    plain.index = options.index;
+    plain.fence = static_cast<std::uint32_t>(options.fence);
+    plain.timeout_ns = options.timeout.in_nanoseconds();
+    plain.dependent_launch = options.dependent_launch ? 1 : 0;
+    plain.retry = options.retry ? 1 : 0;
+    plain.reset = options.reset.data();
+    plain.reset_count = options.reset.size();
+    plain.status = reinterpret_cast<muster_status_t*>(options.status);
+    detail::check(muster_stream_barrier(get(), stream, &plain));
+  }
+
+  /// The first failure of the stream barriers that have run since the last such call, or ok.
+  Status stream_status() const {
+    muster_status_t status = 0;
+    detail::check(muster_stream_status(get(), &status));
+    return Status::from_bits(status);
+  }
+
+ private:
+  static muster_comm_t* attach(ncclComm_t nccl, const Config& config) {
+    std::vector<muster_team_shape_t> teams;
+    teams.reserve(config.teams.size());
+    for (const TeamShape& team : config.teams)
+      teams.push_back({team.size, team.stride, team.first});
+    std::vector<muster_hierarchy_shape_t> hierarchies;
+    hierarchies.reserve(config.hierarchies.size());
+    for (const auto& [inner, outer] : config.hierarchies) {
+      hierarchies.push_back({static_cast<int>(inner), static_cast<int>(outer)});
+    }
+
+    muster_config_t plain = MUSTER_CONFIG_INITIALIZER;
+    plain.barriers = config.barriers;
+    plain.stream_barriers = config.stream_barriers;
+    plain.multimem = config.multimem ? 1 : 0;
+    plain.gin = static_cast<int>(config.gin);
+    plain.gin_contexts = config.gin_contexts;
+    plain.gin_signals = config.gin_signals;
+    plain.gin_fan_out = config.gin_fan_out;
+    plain.gin_strong_signals = config.gin_strong_signals ? 1 : 0;
+    plain.print_stalls = config.print_stalls ? 1 : 0;
+    plain.stall_seconds = config.stall_seconds;
+    plain.teams = teams.data();
+    plain.team_count = teams.size();
+    plain.hierarchies = hierarchies.data();
+    plain.hierarchy_count = hierarchies.size();
+    muster_comm_t* comm = nullptr;
+    detail::check(muster_comm_attach(nccl, &plain, &comm));
+    return comm;
+  }
+
+  std::unique_ptr<muster_comm_t, detail::Release<muster_comm_detach>> comm_;
+  muster_comm_info_t info_ = MUSTER_COMM_INFO_INITIALIZER;
+  DeviceComm device_{};
+};
+
+}  // namespace muster
