@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "core/communicator.hpp"
 #include "memory/cuda_engine.hpp"
+#include "memory/cuda_relocation.hpp"
 #include "network/ucx_network.hpp"
 
 namespace muster::transport::v14 {
@@ -126,7 +127,7 @@ ncclResult_t connect(void*, void** raw_handles, int ranks, int rank, void* raw_l
     auto network = std::make_unique<UcxNetwork>(interface, settings);
     network->connect(rendezvous.meet(handles, rank, network->address(), settings.setup_timeout));
     *communicator = new Communicator(std::move(network), keys, rank, settings,
-                                     {cuda_device_of, open_cuda_engine});
+                                     {cuda_device_of, open_cuda_engine, relocate_to_host});
   });
 }
 

@@ -63,6 +63,7 @@ Settings Settings::from_environment() {
   read(settings.setup_timeout, "MUSTER_TRANSPORT_SETUP_TIMEOUT", parse_timeout, a_time);
   read(settings.stall_timeout, "MUSTER_TRANSPORT_STALL_TIMEOUT", parse_timeout, a_time);
   read(settings.shared_memory, "MUSTER_TRANSPORT_SHARED_MEMORY", parse_switch, "'on' or 'off'");
+  read(settings.host_signals, "MUSTER_TRANSPORT_HOST_SIGNALS", parse_switch, "'on' or 'off'");
   read(settings.address_family, "NCCL_SOCKET_FAMILY", parse_family, "AF_INET or AF_INET6");
   settings.interfaces = environment("NCCL_SOCKET_IFNAME");
   return settings;

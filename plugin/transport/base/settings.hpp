@@ -17,6 +17,9 @@ struct Settings {
   /// MUSTER_TRANSPORT_SHARED_MEMORY: whether ranks on one host use it. If not, they use TCP.
   bool shared_memory = true;
 
+  /// MUSTER_TRANSPORT_HOST_SIGNALS: whether NCCL's signal arrays are moved to host memory.
+  bool host_signals = true;
+
   /// NCCL_SOCKET_IFNAME: the network interfaces to choose from, in NCCL's syntax.
   std::string interfaces;
 

@@ -173,11 +173,22 @@ std::shared_ptr<Region> Communicator::make_region(const Registration& registrati
     throw Error(Fault::caller, "cannot register ", registration.size, " bytes at ",
                 static_cast<void*>(registration.base), ": that is not memory");
   }
-  auto region = std::make_shared<Region>(Region{registration.base, registration.size});
-  region->memory = registration.is_on_device && registration.size > 0
-                       ? &memory_of_device(devices_.owner_of(registration.base))
-                       : &host_memory_;
-  if (registration.signals_are_never_reset) region->signal_cache.emplace();
+  auto region =
+      std::make_shared<Region>(Region{registration.base, registration.size, &host_memory_});
+  if (!registration.is_on_device || registration.size == 0) return region;
+
+  const int device = devices_.owner_of(region->base);
+  if (registration.signals_are_never_reset) {
+    region->signal_cache.emplace();
+    if (settings_.host_signals) {
+      region->relocation = devices_.relocate_to_host(region->base, region->size);
+    }
+  }
+  if (region->relocation) {
+    region->base = region->relocation.get();
+  } else {
+    region->memory = &memory_of_device(device);
+  }
   return region;
 }
 
@@ -209,9 +220,11 @@ std::vector<std::uint64_t> Communicator::gather_sizes(Lock& lock, RegionId id) {
 }
 
 void Communicator::deregister_region(RegionId id) {
+  // Goes after the lock, because undoing a relocation may wait for the application.
+  std::shared_ptr<Region> region;
   Lock lock = acquire();
   step();  // what has already arrived is in time
-  const std::shared_ptr<Region> region = regions_.find(id);
+  region = regions_.find(id);
   if (!region) throw Error(Fault::caller, "cannot deregister a region that is not registered");
   region->is_retiring = true;
   constexpr long table_and_this_function = 2;

@@ -18,6 +18,8 @@ namespace muster::transport {
 struct Devices {
   std::function<int(const std::byte* address)> owner_of;
   std::function<std::unique_ptr<CopyEngine>(int device, std::size_t staging_size)> open;
+  /// May return null. See memory/cuda_relocation.hpp.
+  std::function<std::shared_ptr<std::byte>(std::byte* base, std::size_t size)> relocate_to_host;
 };
 
 struct Registration {

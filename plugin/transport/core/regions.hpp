@@ -14,6 +14,8 @@ struct Region {
   std::byte* base = nullptr;
   std::uint64_t size = 0;
   Memory* memory = nullptr;
+  /// Keeps `base` valid where it is the CPU's view of what was registered as device memory.
+  std::shared_ptr<std::byte> relocation;
   /// Present where the application has promised never to reset a signal.
   std::optional<SignalCache> signal_cache;
   /// By rank; empty until all have registered.
