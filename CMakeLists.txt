@@ -22,12 +22,16 @@ if(MUSTER_BUILD_EXAMPLES OR MUSTER_BUILD_BENCHMARKS)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI REQUIRED COMPONENTS CXX)
 endif()
+if(MUSTER_BUILD_BITCODE)
+  include(MusterBitcode)
+  include(MusterKernel)
+endif()
 if(MUSTER_BUILD_TESTS)
   enable_testing()
   include(MusterTesting)
 endif()
 
-foreach(folder plugin/transport benchmarks/support tests/gpu/support benchmarks/transport
+foreach(folder include plugin/comm wrappers/c plugin/transport benchmarks/support tests/gpu/support tests/gpu/barriers tests/gpu/comm benchmarks/barriers benchmarks/transport
                tests/unit/transport tests/gpu/transport)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

@@ -1,6 +1,7 @@
 # Finds NCCL with its device API.
 #
 #   NCCL_ROOT       where to look first (a CMake or an environment variable)
+#   NCCL_BITCODE    libnccl_device.bc, where the package has it
 #   NCCL::headers   the include folder
 #   NCCL::nccl      the shared library and the headers
 #
@@ -35,6 +36,8 @@ if(NCCL_INCLUDE_DIR)
   cmake_path(GET NCCL_INCLUDE_DIR PARENT_PATH _nccl_prefix)
   find_library(NCCL_LIBRARY NAMES libnccl.so.2 nccl PATHS ${_nccl_prefix}
                PATH_SUFFIXES lib lib64 lib/${CMAKE_LIBRARY_ARCHITECTURE} NO_DEFAULT_PATH)
+  find_file(NCCL_BITCODE libnccl_device.bc PATHS ${_nccl_prefix}
+            PATH_SUFFIXES lib lib64 lib/${CMAKE_LIBRARY_ARCHITECTURE} NO_DEFAULT_PATH)
 endif()
 
 get_property(_nccl_too_old GLOBAL PROPERTY _nccl_too_old)

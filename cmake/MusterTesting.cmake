@@ -28,3 +28,7 @@ function(muster_add_gpu_test name)
       LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600 RESOURCE_LOCK gpu)
   endforeach()
 endfunction()
+
+# Tests run GIN through the transport plugin, so their kernels may leave out the backends that are
+# slow to compile. The library and the benchmarks compile them all.
+set(MUSTER_PROXY_ONLY -DNCCL_GIN_GDAKI_ENABLE=0 -DNCCL_GIN_GPI_ENABLE=0 -DNCCL_GIN_EFA_GDA_ENABLE=0)

@@ -99,6 +99,25 @@ std::vector<double> Job::repeat(const std::function<double()>& sample) const {
   return values;
 }
 
+std::vector<double> Job::time_in_graph(int calls, const std::function<void()>& enqueue) const {
+  time(enqueue);  // NCCL connects on its first call, which a capture cannot hold
+  cudaGraph_t captured = nullptr;
+  cudaGraphExec_t graph = nullptr;
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+  for (int call = 0; call < calls; ++call) enqueue();
+  check(cudaStreamEndCapture(stream, &captured));
+  check(cudaGraphInstantiate(&graph, captured));
+  std::vector<double> values = repeat([&] {
+    // An untimed replay lines the ranks up, and hides the launch of the timed one.
+    rendezvous();
+    check(cudaGraphLaunch(graph, stream));
+    return time([&] { check(cudaGraphLaunch(graph, stream)); }) / calls;
+  });
+  check(cudaGraphExecDestroy(graph));
+  check(cudaGraphDestroy(captured));
+  return values;
+}
+
 double Job::largest(double value) {
   MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   return value;

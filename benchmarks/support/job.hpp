@@ -33,6 +33,9 @@ class Job {
   /// Collective: `samples` values of `sample`, after one that warms up.
   std::vector<double> repeat(const std::function<double()>& sample) const;
 
+  /// Collective: samples of the microseconds for each call of `enqueue`, from a graph of `calls`.
+  std::vector<double> time_in_graph(int calls, const std::function<void()>& enqueue) const;
+
   /// Collective: the largest of the ranks' values.
   static double largest(double value);
   static void rendezvous();

@@ -135,7 +135,7 @@ typedef struct {
   int32_t outer;
 } muster_hierarchy_shape_t;
 
-/* Equal on all ranks, except for the two stall settings and the two versions. */
+/* Equal on all ranks, except for the two stall settings. */
 typedef struct {
   size_t struct_size;
   int32_t device_layout;   /* of the caller's Muster headers */

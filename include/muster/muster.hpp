@@ -33,14 +33,6 @@ inline void check(muster_result_t result) {
   if (result != MUSTER_SUCCESS) throw Error(result, muster_last_error());
 }
 
-template <auto release>
-struct Release {
-  template <class T>
-  void operator()(T* handle) const {
-    release(handle);
-  }
-};
-
 }  // namespace detail
 
 /// Lets GIN run with no RDMA. Call it before the process makes its first NCCL communicator.
@@ -90,7 +82,8 @@ class Monitor {
   Monitor() = default;
 
   muster_monitor_t* monitor_ = nullptr;
-  std::unique_ptr<muster_monitor_t, detail::Release<muster_monitor_destroy>> owned_;
+  std::unique_ptr<muster_monitor_t, decltype(&muster_monitor_destroy)> owned_{
+      nullptr, muster_monitor_destroy};
 };
 
 /// The world ranks first, first + stride, ..., `size` of them. Without `first`, each whole block of
@@ -143,7 +136,7 @@ struct StreamOptions {
   Status* status = nullptr;       ///< memory that the device can write gets the result
 };
 
-/// Zeroed device memory of equal size on every rank. Destroy it before its Comm.
+/// Zeroed device memory of equal size on every rank. It keeps its Comm's attachment alive.
 template <class T>
 class Buffer {
  public:
@@ -158,7 +151,12 @@ class Buffer {
   friend class Comm;
   Buffer() = default;
 
-  std::unique_ptr<muster_buffer_t, detail::Release<muster_buffer_free>> buffer_;
+  struct Free {
+    std::shared_ptr<muster_comm_t> comm;
+    void operator()(muster_buffer_t* buffer) const { muster_buffer_free(buffer); }
+  };
+
+  std::unique_ptr<muster_buffer_t, Free> buffer_;
   T* data_ = nullptr;
   std::size_t size_ = 0;
   Symmetric<T> device_;
@@ -169,7 +167,8 @@ class Buffer {
 class Comm : public Monitor {
  public:
   /// Collective.
-  explicit Comm(ncclComm_t nccl, const Config& config = {}) : comm_(attach(nccl, config)) {
+  explicit Comm(ncclComm_t nccl, const Config& config = {})
+      : comm_(attach(nccl, config), muster_comm_detach) {
     detail::check(muster_comm_info(get(), &info_));
     detail::check(muster_comm_device(get(), &device_, sizeof device_));
     monitor_ = info_.monitor;
@@ -199,7 +198,7 @@ class Comm : public Monitor {
     detail::check(muster_buffer_allocate(get(), count > most / sizeof(T) ? most : count * sizeof(T),
                                          &handle, &data, &window));
     Buffer<T> buffer;
-    buffer.buffer_.reset(handle);
+    buffer.buffer_ = {handle, {comm_}};
     buffer.data_ = static_cast<T*>(data);
     buffer.size_ = count;
     buffer.device_ = symmetric<T>(window);
@@ -267,7 +266,7 @@ class Comm : public Monitor {
     return comm;
   }
 
-  std::unique_ptr<muster_comm_t, detail::Release<muster_comm_detach>> comm_;
+  std::shared_ptr<muster_comm_t> comm_;
   muster_comm_info_t info_ = MUSTER_COMM_INFO_INITIALIZER;
   DeviceComm device_{};
 };

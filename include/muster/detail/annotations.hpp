@@ -4,10 +4,14 @@
 #ifdef __CUDACC__
 #define MUSTER_DEVICE __device__ __forceinline__
 #define MUSTER_HOST_DEVICE __host__ __device__ __forceinline__
-#define MUSTER_ROLLED _Pragma("unroll 1")
 #else
 #define MUSTER_DEVICE inline
 #define MUSTER_HOST_DEVICE inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define MUSTER_ROLLED _Pragma("unroll 1")
+#else
 #define MUSTER_ROLLED
 #endif
 

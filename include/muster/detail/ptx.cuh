@@ -85,8 +85,10 @@ struct Gpu {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
   }
 
-  /// Whether this kernel was compiled with multimem instructions.
-  MUSTER_DEVICE static bool has_multimem() {
+  /// Whether the code being compiled has multimem instructions.
+  MUSTER_DEVICE static bool has_multimem() { return is_sm90_or_later(); }
+
+  MUSTER_DEVICE static bool is_sm90_or_later() {
     MUSTER_IF_SM90 return true;
     return false;
   }
@@ -116,6 +118,9 @@ struct Gpu {
   /// A polling warp waits on its load anyway.
   MUSTER_DEVICE static void pause() {}
 };
+
+/// Makes the optimiser compute a value here, and emits nothing.
+MUSTER_DEVICE void keep_alive(std::uint64_t value) { asm volatile("" ::"l"(value)); }
 
 /// Not the aligned forms: the threads of a warp leave a wait loop at different times.
 MUSTER_DEVICE void named_barrier_sync(int barrier, int threads) {

@@ -1,0 +1,16 @@
+# The parts that make no CUDA or NCCL call, so that the CPU tests can link them.
+add_library(muster_comm_logic OBJECT plan.cpp roll_call.cpp settings.cpp)
+target_include_directories(muster_comm_logic PUBLIC .)
+target_link_libraries(muster_comm_logic PUBLIC muster::headers PRIVATE muster_warnings)
+
+add_library(muster SHARED api.cpp comm.cpp exchange.cpp monitor.cpp nccl.cpp
+                          stream_barrier.cu transport.cpp window.cpp
+                          $<TARGET_OBJECTS:muster_comm_logic>)
+add_library(muster::muster ALIAS muster)
+target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
+target_link_libraries(muster
+  PUBLIC muster::headers NCCL::nccl
+  PRIVATE CUDA::cudart_static Threads::Threads ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:muster_warnings>)
+# Lazy binding lets the library load beside an old NCCL and explain that it is too old.
+target_link_options(muster PRIVATE LINKER:-z,lazy LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(muster PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

@@ -1,0 +1,172 @@
+// The C entry points: they check pointers, and let no exception out.
+#include <algorithm>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "comm.hpp"
+#include "muster/muster.h"
+#include "roll_call.hpp"
+#include "transport.hpp"
+
+using namespace muster::host;
+
+namespace {
+
+thread_local std::string last_error;
+
+template <class Body>
+muster_result_t guarded(Body body) noexcept {
+  try {
+    body();
+    return MUSTER_SUCCESS;
+  } catch (const Failure& failure) {
+    last_error = failure.what();
+    return failure.result;
+  } catch (const std::exception& error) {
+    last_error = error.what();
+    return MUSTER_ERROR_SYSTEM;
+  }
+}
+
+template <class T>
+T& need(T* pointer, const char* name) {
+  require(pointer != nullptr, "the argument '", name, "' is null");
+  return *pointer;
+}
+
+template <class T>
+void copy_out(const std::vector<T>& values, T* destination, const char* name, size_t capacity,
+              size_t* count) {
+  need(count, "count") = values.size();
+  if (capacity > 0)
+    std::copy_n(values.begin(), std::min(capacity, values.size()), &need(destination, name));
+}
+
+}  // namespace
+
+const char* muster_last_error() { return last_error.c_str(); }
+
+const char* muster_version() { return MUSTER_VERSION; }
+
+int muster_built_with_nccl() { return NCCL_VERSION_CODE; }
+
+int muster_decode_status(muster_status_t status, int* late_rank) {
+  const auto decoded = muster::Status::from_bits(status);
+  if (late_rank != nullptr) *late_rank = decoded.late_rank();
+  return static_cast<int>(decoded.code());
+}
+
+muster_result_t muster_enable_transport() { return guarded(enable_transport); }
+
+muster_result_t muster_monitor_create(int rank, double stall_seconds, int print_stalls,
+                                      muster_monitor_t** monitor) {
+  return guarded([&] {
+    need(monitor, "monitor") = nullptr;
+    *monitor = new muster_monitor(rank, stall_seconds, print_stalls != 0);
+  });
+}
+
+muster_result_t muster_monitor_destroy(muster_monitor_t* monitor) {
+  return guarded([&] { delete monitor; });
+}
+
+muster_result_t muster_monitor_flag(muster_monitor_t* monitor, uint32_t** abort_flag) {
+  return guarded([&] { need(abort_flag, "abort_flag") = &need(monitor, "monitor").page()->abort; });
+}
+
+muster_result_t muster_monitor_abort(muster_monitor_t* monitor) {
+  return guarded([&] { need(monitor, "monitor").abort(); });
+}
+
+muster_result_t muster_monitor_roll_call(muster_monitor_t* monitor, muster_stall_t* stalls,
+                                         size_t capacity, size_t* count) {
+  return guarded(
+      [&] { copy_out(need(monitor, "monitor").roll_call(), stalls, "stalls", capacity, count); });
+}
+
+muster_result_t muster_find_absent(const muster_stall_t* stalls, size_t stall_count, int* ranks,
+                                   size_t capacity, size_t* count) {
+  return guarded([&] {
+    if (stall_count > 0) need(stalls, "stalls");
+    require(stall_count <= PTRDIFF_MAX / sizeof *stalls, "stall_count is ", stall_count,
+            ", more than memory holds");
+    copy_out(find_absent({stalls, stall_count}), ranks, "ranks", capacity, count);
+  });
+}
+
+muster_result_t muster_comm_attach(ncclComm_t nccl, const muster_config_t* config,
+                                   muster_comm_t** comm) {
+  return guarded([&] {
+    need(comm, "comm") = nullptr;
+    require_nccl_version(NCCL_VERSION_CODE, "libmuster");
+    const Nccl described(nccl);
+    const DeviceScope scope(described.properties().cudaDev);
+    *comm = new muster_comm(described, config);
+  });
+}
+
+muster_result_t muster_comm_detach(muster_comm_t* comm) {
+  return guarded([&] {
+    if (comm == nullptr) return;
+    require(comm->buffer_count() == 0, "cannot detach: free its ", comm->buffer_count(),
+            " buffers first");
+    const DeviceScope scope(comm->device());
+    delete comm;
+  });
+}
+
+muster_result_t muster_comm_info(const muster_comm_t* comm, muster_comm_info_t* info) {
+  return guarded([&] {
+    require_initialized(need(info, "info"), "MUSTER_COMM_INFO_INITIALIZER");
+    *info = need(comm, "comm").info();
+  });
+}
+
+muster_result_t muster_comm_device(const muster_comm_t* comm, void* device_comm, size_t size) {
+  return guarded([&] {
+    need(comm, "comm")
+        .copy_device_comm(&need(static_cast<char*>(device_comm), "device_comm"), size);
+  });
+}
+
+muster_result_t muster_buffer_allocate(muster_comm_t* comm, size_t bytes, muster_buffer_t** buffer,
+                                       void** data, ncclWindow_t* window) {
+  return guarded([&] {
+    need(buffer, "buffer") = nullptr;
+    need(data, "data") = nullptr;
+    need(window, "window") = nullptr;
+    const DeviceScope scope(need(comm, "comm").device());
+    *buffer = new muster_buffer(*comm, bytes);
+    *data = (*buffer)->window.data();
+    *window = (*buffer)->window.get();
+  });
+}
+
+muster_result_t muster_buffer_free(muster_buffer_t* buffer) {
+  return guarded([&] {
+    if (buffer == nullptr) return;
+    const DeviceScope scope(buffer->comm.device());
+    delete buffer;
+  });
+}
+
+muster_result_t muster_window_info(const muster_comm_t* comm, ncclWindow_t window,
+                                   muster_window_info_t* info) {
+  return guarded([&] { need(info, "info") = need(comm, "comm").describe(window); });
+}
+
+muster_result_t muster_stream_barrier(muster_comm_t* comm, cudaStream_t stream,
+                                      const muster_stream_options_t* options) {
+  return guarded([&] {
+    const DeviceScope scope(need(comm, "comm").device());
+    comm->stream_barrier().enqueue(stream, options);
+  });
+}
+
+muster_result_t muster_stream_status(muster_comm_t* comm, muster_status_t* status) {
+  return guarded([&] {
+    muster_status_t& result = need(status, "status");
+    result = need(comm, "comm").stream_barrier().take_status();
+  });
+}

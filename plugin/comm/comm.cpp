@@ -1,0 +1,126 @@
+#include "comm.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "muster/device_comm.hpp"
+
+using muster::detail::Attachment;
+using namespace muster::host;
+
+namespace {
+
+/// The layout of muster::DeviceComm.
+struct DeviceImage {
+  Attachment attachment;
+  ncclDevComm nccl;
+};
+static_assert(sizeof(DeviceImage) == sizeof(muster::DeviceComm));
+static_assert(sizeof(Attachment) == 352 && MUSTER_DEVICE_LAYOUT == 1,
+              "Kernels built with released headers depend on this layout");
+
+auto declared_teams(const Plan& plan) {
+  return std::span(plan.teams).subspan(Attachment::built_in_teams);
+}
+auto declared_hierarchies(const Plan& plan) { return std::span(plan.hierarchies).subspan(1); }
+
+}  // namespace
+
+muster_comm::muster_comm(const Nccl& nccl, const muster_config_t* config)
+    : nccl_(nccl), exchange_(nccl_) {
+  Plan sizes;
+  exchange_.agree("attach", [&] {
+    settings_ = Settings::parse(config);
+    require_nccl_version(settings_.config.nccl_version, "the program");
+    position_ = nccl_.position(settings_.config.gin);
+    sizes = Plan::make(settings_, position_);
+    monitor_.emplace(position_.rank, settings_.config.stall_seconds,
+                     settings_.config.print_stalls != 0);
+    stream_barrier_.emplace();
+    return settings_.terms();
+  });
+
+  const muster_config_t& agreed = settings_.config;
+  multimem_ = agreed.multimem != 0 && nccl_.properties().multimemSupport && position_.lsa_size > 1;
+  storage_.emplace(nccl_, exchange_,
+                   sizes.bytes + sizeof(DeviceImage) + declared_teams(sizes).size_bytes() +
+                       declared_hierarchies(sizes).size_bytes());
+  own_device_comm_.emplace(nccl_, NCCL_VERSION_CODE, agreed, position_.gin, sizes.signals,
+                           multimem_);
+  if (agreed.nccl_version != NCCL_VERSION_CODE) {
+    callers_device_comm_.emplace(nccl_, agreed.nccl_version, agreed, position_.gin, sizes.signals,
+                                 multimem_);
+  }
+  exchange_.agree("attach", [&] {
+    publish(Plan::make(settings_, position_, describe(storage_->get())), sizes.bytes);
+    return std::vector<Term>{};
+  });
+}
+
+void muster_comm::publish(const Plan& plan, std::size_t image_offset) {
+  char* next = static_cast<char*>(storage_->data()) + image_offset;
+  const auto upload = [&]<class T, std::size_t extent>(std::span<T, extent> values) {
+    check(cudaMemcpyAsync(next, values.data(), values.size_bytes(), cudaMemcpyHostToDevice,
+                          exchange_.stream()),
+          "copy the communicator to the device");
+    return reinterpret_cast<T*>(std::exchange(next, next + values.size_bytes()));
+  };
+
+  const muster_config_t& config = settings_.config;
+  const bool has_gin = position_.gin != MUSTER_GIN_NONE;
+  attachment_.topology = {.rank = position_.rank,
+                          .size = position_.size,
+                          .lsa_rank = position_.rank % position_.lsa_size,
+                          .lsa_size = position_.lsa_size,
+                          .gin_contexts = has_gin ? config.gin_contexts : 0,
+                          .gin_signals = has_gin ? config.gin_signals : 0,
+                          .gin_fan_out = config.gin_fan_out,
+                          .barriers = config.barriers,
+                          .monitor = monitor_->page()};
+  std::copy_n(plan.teams.begin(), Attachment::built_in_teams, attachment_.teams);
+  attachment_.world = plan.hierarchies.front();
+  attachment_.declared_teams = upload(declared_teams(plan));
+  attachment_.declared_hierarchies = upload(declared_hierarchies(plan));
+  attachment_.declared_team_count = settings_.teams.size();
+  attachment_.declared_hierarchy_count = settings_.hierarchies.size();
+
+  DeviceImage image{attachment_};
+  std::memcpy(&image.nccl, own_device_comm_->bytes().data(), sizeof image.nccl);
+  image.nccl.abortFlag = &monitor_->page()->abort;
+  device_handle_ = reinterpret_cast<std::uintptr_t>(upload(std::span(&image, 1)));
+  stream_barrier_->connect(attachment_.topology, plan.stream, image.nccl);
+}
+
+muster_comm_info_t muster_comm::info() const {
+  const muster::detail::Topology& topology = attachment_.topology;
+  return {.struct_size = sizeof(muster_comm_info_t),
+          .rank = topology.rank,
+          .size = topology.size,
+          .lsa_rank = topology.lsa_rank,
+          .lsa_size = topology.lsa_size,
+          .cuda_device = device(),
+          .barriers = topology.barriers,
+          .multimem = multimem_ ? 1 : 0,
+          .gin = position_.gin,
+          .gin_backend = topology.gin_contexts > 0 ? nccl_.properties().railedGinType : 0,
+          .gin_contexts = topology.gin_contexts,
+          .device_handle = device_handle_,
+          .monitor = &*monitor_};
+}
+
+muster_window_info_t muster_comm::describe(ncclWindow_t window) const {
+  return describe_window(nccl_, window, multimem_);
+}
+
+void muster_comm::copy_device_comm(void* destination, std::size_t size) const {
+  const auto& nccl = (callers_device_comm_ ? callers_device_comm_ : own_device_comm_)->bytes();
+  require(callers_device_comm_
+              ? size > sizeof attachment_ && size - sizeof attachment_ <= nccl.size()
+              : size == sizeof(DeviceImage),
+          "a muster::DeviceComm cannot have ", size, " bytes: pass its sizeof");
+  std::memcpy(destination, &attachment_, sizeof attachment_);
+  std::memcpy(static_cast<char*>(destination) + sizeof attachment_, nccl.data(),
+              size - sizeof attachment_);
+}

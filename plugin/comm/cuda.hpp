@@ -1,0 +1,65 @@
+// Checked CUDA calls, and owners for the CUDA objects that the library keeps.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <memory>
+#include <new>
+#include <string>
+
+#include "error.hpp"
+
+namespace muster::host {
+
+/// `action` completes "cannot ...".
+inline void check(cudaError_t result, const char* action) {
+  if (result == cudaSuccess) return;
+  cudaGetLastError();  // or a later, unrelated call would report it again
+  throw Failure(MUSTER_ERROR_CUDA, "cannot ", action, ": ", cudaGetErrorString(result));
+}
+
+/// Makes a device current for a scope. If it cannot, the calls in the scope say why.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device) noexcept
+      : switched_(cudaGetDevice(&previous_) == cudaSuccess && previous_ != device &&
+                  cudaSetDevice(device) == cudaSuccess) {}
+  ~DeviceScope() {
+    if (switched_) cudaSetDevice(previous_);
+  }
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  int previous_ = 0;
+  bool switched_;
+};
+
+struct DestroyStream {
+  void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
+};
+using Stream = std::unique_ptr<CUstream_st, DestroyStream>;
+
+inline Stream make_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return Stream(stream);
+}
+
+struct FreePinned {
+  void operator()(void* memory) const { cudaFreeHost(memory); }
+};
+
+/// Zeroed host memory that every device reaches at the same address.
+template <class T>
+using Pinned = std::unique_ptr<T, FreePinned>;
+
+template <class T>
+Pinned<T> make_pinned() {
+  void* memory = nullptr;
+  check(cudaHostAlloc(&memory, sizeof(T), cudaHostAllocPortable | cudaHostAllocMapped),
+        "allocate pinned host memory");
+  return Pinned<T>(new (memory) T{});
+}
+
+}  // namespace muster::host

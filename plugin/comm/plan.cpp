@@ -1,0 +1,187 @@
+#include "plan.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "error.hpp"
+
+namespace muster::host {
+namespace {
+
+using detail::Members;
+using Shape = muster_team_shape_t;
+
+/// The team of this shape that holds `rank`, if one does.
+std::optional<Members> team_of(const Shape& shape, int rank, int world_size) {
+  int first = shape.first;
+  if (first == MUSTER_TEAM_REPEATED) {
+    const int block = shape.size * shape.stride;
+    if (rank >= world_size / block * block) return std::nullopt;
+    first = rank / block * block + rank % shape.stride;
+  }
+  const int distance = rank - first;
+  if (distance < 0 || distance % shape.stride != 0 || distance / shape.stride >= shape.size) {
+    return std::nullopt;
+  }
+  return Members{shape.size, distance / shape.stride, first, shape.stride};
+}
+
+void require_fits(const Shape& shape, std::size_t number, int world_size) {
+  const std::string team =
+      join("declared team ", number, " (size ", shape.size, ", stride ", shape.stride);
+  require(shape.size >= 1 && shape.stride >= 1, team, ") needs a size and a stride of 1 or more");
+  const std::int64_t block = std::int64_t{shape.size} * shape.stride;
+  if (shape.first == MUSTER_TEAM_REPEATED) {
+    require(block <= world_size, team, ") repeats every ", block, " ranks, but there are ",
+            world_size, ": give its first rank to declare a single team");
+  } else {
+    require(shape.first >= 0 && shape.first + block - shape.stride < world_size, team, ", first ",
+            shape.first, ") leaves the communicator's ", world_size, " ranks");
+  }
+}
+
+class Planner {
+ public:
+  Planner(const Settings& settings, const Position& position, const muster_window_info_t& storage)
+      : config_(settings.config),
+        position_(position),
+        storage_(storage),
+        signals_(config_.gin_signals) {}
+
+  std::size_t bytes() const { return bytes_; }
+
+  int signals() const {
+    // NCCL's proxy carries a signal's number in 24 bits.
+    require(position_.gin == MUSTER_GIN_NONE || signals_ <= 1 << 24, "these settings need ",
+            signals_, " GIN signals, and GIN has ", 1 << 24, ": ask for fewer barriers or teams");
+    return static_cast<int>(signals_);
+  }
+
+  detail::TeamRecord team(const Shape& shape, int barriers, bool with_lsa = true,
+                          bool with_gin = true) {
+    detail::TeamRecord record{};
+    const std::optional<Members> members = team_of(shape, position_.rank, position_.size);
+    if (with_lsa && shape.size <= position_.lsa_size) {
+      const std::size_t offset = bytes_;
+      bytes_ += std::size_t{detail::LsaRecord::bytes(shape.size)} * barriers;
+      if (members && within_lsa_team(*members)) place(record, shape, offset, barriers);
+    }
+    if (with_gin && connects(shape)) {
+      record.signals =
+          reserve(detail::GinStep::signal_count(shape.size, config_.gin_fan_out), barriers);
+      record.gin_barriers = barriers;
+    }
+    if (!members) return {};
+    record.size = members->size;
+    record.rank = members->rank;
+    record.first = members->first;
+    record.stride = members->stride;
+    return record;
+  }
+
+  detail::HierarchyRecord hierarchy(const Shape& inner, const Shape& outer, int barriers) {
+    detail::HierarchyRecord record{team(inner, barriers, true, false),
+                                   team(outer, barriers, false, true)};
+    if (position_.gin == MUSTER_GIN_FULL && inner.size > 1) {
+      record.all_signals = reserve(std::int64_t{inner.size} * outer.size, barriers);
+    }
+    return record.inner.size > 0 && record.outer.size > 0 ? record : detail::HierarchyRecord{};
+  }
+
+  /// The members must form a grid, with inner teams as rows and outer teams as columns.
+  void require_grid(const Shape& inner, const Shape& outer, std::size_t number) const {
+    const auto row = team_of(inner, position_.rank, position_.size);
+    const auto column = team_of(outer, position_.rank, position_.size);
+    if (!row || !column) return;
+    const std::string name = join("declared hierarchy ", number);
+    require(within_lsa_team(*row), "the inner team of ", name, " spans LSA teams");
+    require(outer.size == 1 || connects(outer), "GIN does not connect the outer team of ", name,
+            ": ask for full connections");
+    const Members grid = detail::product(*row, *column);
+    std::set<int> seen;
+    for (int member = 0; member < grid.size; ++member) {
+      const int rank = grid.world_rank(member);
+      const auto its_row = team_of(inner, rank, position_.size);
+      const auto its_column = team_of(outer, rank, position_.size);
+      require(seen.insert(rank).second && its_row && its_column &&
+                  its_row->rank == member % row->size && its_column->rank == member / row->size,
+              "the teams of ", name, " do not form a grid at rank ", rank,
+              ": each outer team must hold the same position of every inner team");
+    }
+  }
+
+ private:
+  bool within_lsa_team(const Members& members) const {
+    return members.first / position_.lsa_size ==
+           members.world_rank(members.size - 1) / position_.lsa_size;
+  }
+
+  bool connects(const Shape& shape) const {
+    return position_.gin == MUSTER_GIN_FULL ||
+           (position_.gin == MUSTER_GIN_RAIL &&
+            (shape.size == 1 || shape.stride % position_.lsa_size == 0));
+  }
+
+  void place(detail::TeamRecord& record, const Shape& shape, std::size_t offset,
+             int barriers) const {
+    record.lsa_barriers = barriers;
+    if (storage_.first_peer == nullptr) return;
+    record.records =
+        static_cast<char*>(storage_.first_peer) + storage_.lsa_rank * storage_.peer_stride + offset;
+    record.peer_stride = shape.size > 1 ? storage_.peer_stride * shape.stride : 0;
+    // A multicast reaches the whole LSA team, so smaller teams cannot use it.
+    if (storage_.multicast != nullptr && shape.size == position_.lsa_size) {
+      record.multicast_records = static_cast<char*>(storage_.multicast) + offset;
+    }
+  }
+
+  detail::Signals reserve(std::int64_t per_index, int barriers) {
+    const detail::Signals reserved{static_cast<std::uint32_t>(signals_),
+                                   static_cast<std::uint32_t>(per_index)};
+    signals_ += std::min<std::int64_t>(per_index, 1 << 25) * barriers;
+    return reserved;
+  }
+
+  const muster_config_t& config_;
+  const Position& position_;
+  const muster_window_info_t& storage_;
+  std::size_t bytes_ = 0;
+  std::int64_t signals_;
+};
+
+}  // namespace
+
+Plan Plan::make(const Settings& settings, const Position& position,
+                const muster_window_info_t& storage) {
+  require(position.size <= Status::max_ranks, "the communicator has ", position.size,
+          " ranks, and Muster serves ", Status::max_ranks);
+  const Shape lsa{position.lsa_size, 1, MUSTER_TEAM_REPEATED};
+  const Shape rail{position.size / position.lsa_size, position.lsa_size, MUSTER_TEAM_REPEATED};
+  std::vector<Shape> shapes{lsa, rail, {position.size, 1, 0}};
+  for (std::size_t number = 0; number < settings.teams.size(); ++number) {
+    require_fits(settings.teams[number], number, position.size);
+    shapes.push_back(settings.teams[number]);
+  }
+
+  const int barriers = settings.config.barriers;
+  Planner planner(settings, position, storage);
+  Plan plan{};
+  for (const Shape& shape : shapes) plan.teams.push_back(planner.team(shape, barriers));
+  plan.hierarchies.push_back(planner.hierarchy(lsa, rail, barriers));
+  for (std::size_t number = 0; number < settings.hierarchies.size(); ++number) {
+    const auto [inner, outer] = settings.hierarchies[number];
+    for (const int team : {inner, outer}) {
+      require(team >= 0 && team < std::ssize(shapes), "declared hierarchy ", number, " names team ",
+              team, ", which was not declared");
+    }
+    planner.require_grid(shapes[inner], shapes[outer], number);
+    plan.hierarchies.push_back(planner.hierarchy(shapes[inner], shapes[outer], barriers));
+  }
+  plan.stream = planner.hierarchy(lsa, rail, 2 * settings.config.stream_barriers);
+  plan.bytes = planner.bytes();
+  plan.signals = planner.signals();
+  return plan;
+}
+
+}  // namespace muster::host

@@ -1,0 +1,32 @@
+// A muster_config_t, checked and copied.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "muster/muster.h"
+
+namespace muster::host {
+
+/// A value that all ranks must share.
+struct Term {
+  const char* name;
+  std::int64_t value;
+  bool is_digest = false;  ///< the value means nothing to a reader
+};
+
+struct Settings {
+  /// Throws if a value is out of range. Null gives the defaults.
+  static Settings parse(const muster_config_t* config);
+
+  std::vector<Term> terms() const;
+
+  muster_config_t config;  ///< without its lists, which follow
+  std::vector<muster_team_shape_t> teams;
+  std::vector<muster_hierarchy_shape_t> hierarchies;
+};
+
+/// Throws unless a monitor can use this threshold.
+void require_stall_seconds(double seconds);
+
+}  // namespace muster::host

@@ -1,0 +1,112 @@
+// Between the C ABI's integers and the templates' types.
+#pragma once
+
+#include <cstdint>
+
+#include "muster/muster.cuh"
+
+#ifdef MUSTER_BITCODE
+#define MUSTER_DEVICE_API __device__ __attribute__((always_inline))
+#endif
+#include "muster_device.h"
+
+/// In constant_load.ll.
+extern "C" __device__ std::uint32_t constant_load(const std::uint32_t* address);
+
+namespace muster::abi {
+
+static_assert(static_cast<int>(StatusCode::timed_out) == MUSTER_STATUS_TIMED_OUT &&
+              static_cast<int>(StatusCode::aborted) == MUSTER_STATUS_ABORTED &&
+              static_cast<int>(StatusCode::bad_argument) == MUSTER_STATUS_BAD_ARGUMENT);
+static_assert(static_cast<int>(Order::acquire) == MUSTER_ORDER_ACQUIRE &&
+              static_cast<int>(Order::release) == MUSTER_ORDER_RELEASE);
+static_assert(static_cast<int>(Fence::put) == MUSTER_FENCE_PUT &&
+              static_cast<int>(Fence::get) == MUSTER_FENCE_GET &&
+              static_cast<int>(Fence::rail_put) == MUSTER_FENCE_RAIL_PUT);
+static_assert(static_cast<int>(Team::rail) == MUSTER_TEAM_RAIL &&
+              static_cast<int>(Team::world) == MUSTER_TEAM_WORLD &&
+              static_cast<int>(declared_team(0)) == MUSTER_TEAM_DECLARED &&
+              static_cast<int>(declared_hierarchy(0)) == MUSTER_HIERARCHY_DECLARED);
+
+MUSTER_DEVICE const DeviceComm& comm_at(muster_device_comm_t comm) {
+  return *static_cast<const DeviceComm*>(__cvta_global_to_generic(comm));
+}
+
+MUSTER_DEVICE const detail::Attachment& attachment_at(muster_device_comm_t comm) {
+  return detail::attachment_of(comm_at(comm));
+}
+
+MUSTER_DEVICE ncclWindow_t window_at(muster_window_t window) {
+  return static_cast<ncclWindow_t>(__cvta_global_to_generic(window));
+}
+
+/// Each call resolves its barrier afresh. The loads are marked constant, so once the calls are
+/// inlined the optimiser merges them into open's, and a loop of syncs reloads nothing.
+struct ConstantRead {
+  template <class T>
+  MUSTER_DEVICE T operator()(const T& field) const {
+    std::uint32_t words[sizeof(T) / sizeof(std::uint32_t)];
+#pragma unroll
+    for (std::size_t i = 0; i < sizeof words / sizeof *words; ++i) {
+      words[i] = constant_load(reinterpret_cast<const std::uint32_t*>(&field) + i);
+    }
+    T value;
+    __builtin_memcpy(&value, words, sizeof value);
+    return value;
+  }
+};
+
+MUSTER_DEVICE detail::Topology topology_at(muster_device_comm_t comm) {
+  return ConstantRead{}(attachment_at(comm).topology);
+}
+
+/// GIN reads the ncclDevComm, so it needs the bitcode that was built with the host library.
+MUSTER_DEVICE bool knows_nccl_layout(muster_device_comm_t comm) {
+  return ConstantRead{}(comm_at(comm).nccl().version) == NCCL_VERSION_CODE;
+}
+
+template <class Id>
+MUSTER_DEVICE auto find(muster_device_comm_t comm, Id id) {
+  return detail::find(attachment_at(comm), id, ConstantRead{});
+}
+
+/// A muster_barrier_t: 16 bits of team, 16 of context and 32 of index.
+struct BarrierName {
+  std::int32_t team;
+  std::int32_t context;
+  std::uint32_t index;
+
+  MUSTER_DEVICE muster_barrier_t pack() const {
+    return narrow(team) << 48 | narrow(context) << 32 | index;
+  }
+
+  MUSTER_DEVICE static BarrierName unpack(muster_barrier_t bits) {
+    return {static_cast<std::int16_t>(bits >> 48), static_cast<std::int16_t>(bits >> 32),
+            static_cast<std::uint32_t>(bits)};
+  }
+
+  /// A value out of range stays out of range.
+  MUSTER_DEVICE static std::uint64_t narrow(std::int32_t value) {
+    return static_cast<std::uint16_t>(value < -1 || value > INT16_MAX ? INT16_MAX : value);
+  }
+};
+
+/// A muster_session_t: 32 bits of epoch, then the round, then the status.
+struct SessionWord {
+  static constexpr int status_bits = 32 - detail::Round::bit_count;
+
+  detail::SessionState state;
+  Status status;
+
+  MUSTER_DEVICE muster_session_t pack() const {
+    return std::uint64_t{state.epoch} << 32 | (state.round.bits() << status_bits | status.bits());
+  }
+
+  MUSTER_DEVICE static SessionWord unpack(muster_session_t bits) {
+    const auto low = static_cast<std::uint32_t>(bits);
+    return {{static_cast<std::uint32_t>(bits >> 32), detail::Round(low >> status_bits)},
+            Status::from_bits(low & ((1U << status_bits) - 1))};
+  }
+};
+
+}  // namespace muster::abi

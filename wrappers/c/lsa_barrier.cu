@@ -1,0 +1,48 @@
+// The C ABI's LSA barrier.
+#include "sessions.cuh"
+
+using namespace muster;
+
+namespace {
+
+MUSTER_DEVICE detail::LsaView view(muster_device_comm_t comm, muster_barrier_t barrier) {
+  const auto [team, context, index] = abi::BarrierName::unpack(barrier);
+  return detail::lsa_view(abi::topology_at(comm), abi::find(comm, Team{team}),
+                          detail::make_label(detail::WaitKind::lsa, team, index));
+}
+
+MUSTER_DEVICE detail::GpuLsaProtocol protocol(muster_device_comm_t comm, muster_barrier_t barrier) {
+  return detail::GpuLsaProtocol(view(comm, barrier));
+}
+
+}  // namespace
+
+MUSTER_DEVICE_API muster_barrier_t muster_lsa_barrier(int32_t team, uint32_t index) {
+  return abi::BarrierName{team, 0, index}.pack();
+}
+
+MUSTER_DEVICE_API muster_session_t muster_lsa_open(muster_device_comm_t comm, muster_coop_t coop,
+                                                   muster_barrier_t barrier) {
+  abi::load_now(view(comm, barrier));
+  return abi::open(coop, protocol(comm, barrier));
+}
+
+MUSTER_DEVICE_API muster_session_t muster_lsa_arrive(muster_device_comm_t comm, muster_coop_t coop,
+                                                     muster_barrier_t barrier,
+                                                     muster_session_t session, uint32_t order) {
+  return abi::arrive(coop, protocol(comm, barrier), session, order, MUSTER_FENCE_NONE);
+}
+
+MUSTER_DEVICE_API muster_session_t muster_lsa_wait(muster_device_comm_t comm, muster_coop_t coop,
+                                                   muster_barrier_t barrier,
+                                                   muster_session_t session, uint32_t order,
+                                                   uint64_t timeout_ns) {
+  return abi::wait(coop, protocol(comm, barrier), session, order, timeout_ns);
+}
+
+MUSTER_DEVICE_API muster_session_t muster_lsa_sync(muster_device_comm_t comm, muster_coop_t coop,
+                                                   muster_barrier_t barrier,
+                                                   muster_session_t session, uint32_t order,
+                                                   uint64_t timeout_ns) {
+  return abi::sync(coop, protocol(comm, barrier), session, order, MUSTER_FENCE_NONE, timeout_ns);
+}

@@ -1,0 +1,192 @@
+/* Muster's barriers for any compiler that reaches LLVM: link libmuster_device.bc into the kernel.
+ * C99. Every function takes and returns integers, and is inlined away. The C++ headers of the same
+ * names give each call's contract in full.
+ *
+ *   const muster_coop_t cta = muster_coop_cta();
+ *   const muster_barrier_t barrier = muster_lsa_barrier(MUSTER_TEAM_LSA, block);
+ *   muster_session_t session = muster_lsa_open(comm, cta, barrier);
+ *   produce();
+ *   session = muster_lsa_sync(comm, cta, barrier, session, MUSTER_ORDER_ACQ_REL,
+ * MUSTER_NO_TIMEOUT); if (muster_session_status(session) != 0) return; consume();
+ */
+#ifndef MUSTER_DEVICE_H
+#define MUSTER_DEVICE_H
+
+#include <stdint.h>
+
+#include "muster/constants.h"
+
+#ifndef MUSTER_DEVICE_API
+#if defined(__CUDACC__)
+#define MUSTER_DEVICE_API __device__
+#elif defined(__clang__)
+#define MUSTER_DEVICE_API __attribute__((convergent))
+#else
+#define MUSTER_DEVICE_API
+#endif
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* muster_comm_info_t::device_handle. */
+typedef uint64_t muster_device_comm_t;
+/* An ncclWindow_t, such as a symmetric buffer's. */
+typedef uint64_t muster_window_t;
+/* The threads that act together in a call. All of them make it, with equal arguments. */
+typedef uint64_t muster_coop_t;
+/* Which barrier: a team and an index. */
+typedef uint64_t muster_barrier_t;
+/* A session's state and its last call's status. Each call takes the value that the last returned.
+ */
+typedef uint64_t muster_session_t;
+
+/* ---- Coops ----------------------------------------------------------------------------------- */
+
+MUSTER_DEVICE_API muster_coop_t muster_coop_thread(void);
+MUSTER_DEVICE_API muster_coop_t muster_coop_warp(void);
+MUSTER_DEVICE_API muster_coop_t muster_coop_lanes(uint32_t mask);
+/* Spans that act at the same time need different ids, from 0 to 14. */
+MUSTER_DEVICE_API muster_coop_t muster_coop_warp_span(int32_t first_warp, int32_t warps,
+                                                      int32_t id);
+/* The block's groups of four warps take the span ids first_id, first_id + 1 and so on. */
+MUSTER_DEVICE_API muster_coop_t muster_coop_warp_group(int32_t first_id);
+MUSTER_DEVICE_API muster_coop_t muster_coop_cta(void);
+
+/* 1 if the coop lies within the block and holds the calling thread. The next three require it. */
+MUSTER_DEVICE_API int32_t muster_coop_valid(muster_coop_t coop);
+MUSTER_DEVICE_API int32_t muster_coop_rank(muster_coop_t coop);
+MUSTER_DEVICE_API int32_t muster_coop_size(muster_coop_t coop);
+MUSTER_DEVICE_API void muster_coop_sync(muster_coop_t coop);
+
+/* ---- Ranks and teams ------------------------------------------------------------------------- */
+
+/* This rank's position in a team, or -1 where it is no member. */
+MUSTER_DEVICE_API int32_t muster_team_rank(muster_device_comm_t comm, int32_t team);
+/* The number of ranks in a team, or 0 where this rank is no member. */
+MUSTER_DEVICE_API int32_t muster_team_size(muster_device_comm_t comm, int32_t team);
+MUSTER_DEVICE_API int32_t muster_team_world_rank(muster_device_comm_t comm, int32_t team,
+                                                 int32_t member);
+/* The member must be in this rank's LSA team. */
+MUSTER_DEVICE_API int32_t muster_team_lsa_rank(muster_device_comm_t comm, int32_t team,
+                                               int32_t member);
+/* How many indices each kind of barrier has on each team. */
+MUSTER_DEVICE_API int32_t muster_barrier_count(muster_device_comm_t comm);
+/* 0 without GIN. */
+MUSTER_DEVICE_API int32_t muster_gin_context_count(muster_device_comm_t comm);
+
+/* ---- Addresses of byte `offset` in a window -------------------------------------------------- */
+
+MUSTER_DEVICE_API uint64_t muster_local_pointer(muster_window_t window, uint64_t offset);
+MUSTER_DEVICE_API uint64_t muster_peer_pointer(muster_window_t window, uint64_t offset,
+                                               int32_t lsa_rank);
+/* For multimem instructions; 0 where the communicator has no multimem. */
+MUSTER_DEVICE_API uint64_t muster_multicast_pointer(muster_device_comm_t comm,
+                                                    muster_window_t window, uint64_t offset);
+
+/* ---- Results --------------------------------------------------------------------------------- */
+
+/* The status of the call that returned `session`: 0 for ok. An open that fails is a bad argument.
+ */
+MUSTER_DEVICE_API muster_status_t muster_session_status(muster_session_t session);
+/* 1 if the barrier has an arrive whose wait has not yet succeeded. */
+MUSTER_DEVICE_API int32_t muster_session_in_round(muster_session_t session);
+/* One of MUSTER_STATUS_*. */
+MUSTER_DEVICE_API int32_t muster_status_code(muster_status_t status);
+/* After a timeout, the world rank that the coop was waiting for. Otherwise -1. */
+MUSTER_DEVICE_API int32_t muster_status_late_rank(muster_status_t status);
+
+/* ---- The LSA barrier ------------------------------------------------------------------------- */
+
+MUSTER_DEVICE_API muster_barrier_t muster_lsa_barrier(int32_t team, uint32_t index);
+MUSTER_DEVICE_API muster_session_t muster_lsa_open(muster_device_comm_t comm, muster_coop_t coop,
+                                                   muster_barrier_t barrier);
+MUSTER_DEVICE_API muster_session_t muster_lsa_arrive(muster_device_comm_t comm, muster_coop_t coop,
+                                                     muster_barrier_t barrier,
+                                                     muster_session_t session, uint32_t order);
+MUSTER_DEVICE_API muster_session_t muster_lsa_wait(muster_device_comm_t comm, muster_coop_t coop,
+                                                   muster_barrier_t barrier,
+                                                   muster_session_t session, uint32_t order,
+                                                   uint64_t timeout_ns);
+MUSTER_DEVICE_API muster_session_t muster_lsa_sync(muster_device_comm_t comm, muster_coop_t coop,
+                                                   muster_barrier_t barrier,
+                                                   muster_session_t session, uint32_t order,
+                                                   uint64_t timeout_ns);
+
+/* ---- The GIN barrier ------------------------------------------------------------------------- */
+
+MUSTER_DEVICE_API muster_barrier_t muster_gin_barrier(int32_t team, uint32_t index,
+                                                      int32_t context);
+MUSTER_DEVICE_API muster_session_t muster_gin_open(muster_device_comm_t comm, muster_coop_t coop,
+                                                   muster_barrier_t barrier);
+MUSTER_DEVICE_API muster_session_t muster_gin_arrive(muster_device_comm_t comm, muster_coop_t coop,
+                                                     muster_barrier_t barrier,
+                                                     muster_session_t session, uint32_t order,
+                                                     uint32_t fence);
+MUSTER_DEVICE_API muster_session_t muster_gin_wait(muster_device_comm_t comm, muster_coop_t coop,
+                                                   muster_barrier_t barrier,
+                                                   muster_session_t session, uint32_t order,
+                                                   uint64_t timeout_ns);
+MUSTER_DEVICE_API muster_session_t muster_gin_sync(muster_device_comm_t comm, muster_coop_t coop,
+                                                   muster_barrier_t barrier,
+                                                   muster_session_t session, uint32_t order,
+                                                   uint32_t fence, uint64_t timeout_ns);
+
+/* ---- The hierarchical barrier (muster::Barrier) ---------------------------------------------- */
+
+MUSTER_DEVICE_API muster_barrier_t muster_barrier(int32_t hierarchy, uint32_t index,
+                                                  int32_t context);
+MUSTER_DEVICE_API muster_session_t muster_open(muster_device_comm_t comm, muster_coop_t coop,
+                                               muster_barrier_t barrier);
+MUSTER_DEVICE_API muster_session_t muster_arrive(muster_device_comm_t comm, muster_coop_t coop,
+                                                 muster_barrier_t barrier, muster_session_t session,
+                                                 uint32_t order, uint32_t fence);
+MUSTER_DEVICE_API muster_session_t muster_wait(muster_device_comm_t comm, muster_coop_t coop,
+                                               muster_barrier_t barrier, muster_session_t session,
+                                               uint32_t order, uint64_t timeout_ns);
+MUSTER_DEVICE_API muster_session_t muster_sync(muster_device_comm_t comm, muster_coop_t coop,
+                                               muster_barrier_t barrier, muster_session_t session,
+                                               uint32_t order, uint32_t fence, uint64_t timeout_ns);
+
+/* ---- GIN operations (muster::Gin). Peers are world ranks. ------------------------------------ */
+
+MUSTER_DEVICE_API muster_status_t muster_gin_put(muster_device_comm_t comm, muster_coop_t coop,
+                                                 int32_t context, int32_t peer,
+                                                 muster_window_t destination,
+                                                 uint64_t destination_offset,
+                                                 muster_window_t source, uint64_t source_offset,
+                                                 uint64_t bytes);
+MUSTER_DEVICE_API muster_status_t muster_gin_put_signal(
+    muster_device_comm_t comm, muster_coop_t coop, int32_t context, int32_t peer,
+    muster_window_t destination, uint64_t destination_offset, muster_window_t source,
+    uint64_t source_offset, uint64_t bytes, uint32_t signal, uint64_t value);
+MUSTER_DEVICE_API muster_status_t muster_gin_get(muster_device_comm_t comm, muster_coop_t coop,
+                                                 int32_t context, int32_t peer,
+                                                 muster_window_t destination,
+                                                 uint64_t destination_offset,
+                                                 muster_window_t source, uint64_t source_offset,
+                                                 uint64_t bytes);
+MUSTER_DEVICE_API muster_status_t muster_gin_signal(muster_device_comm_t comm, muster_coop_t coop,
+                                                    int32_t context, int32_t peer, uint32_t signal,
+                                                    uint64_t value);
+/* `sender` is the rank that a timeout and the roll call name, or -1. */
+MUSTER_DEVICE_API muster_status_t muster_gin_wait_signal(muster_device_comm_t comm,
+                                                         muster_coop_t coop, int32_t context,
+                                                         uint32_t signal, uint64_t least,
+                                                         uint64_t timeout_ns, int32_t sender);
+MUSTER_DEVICE_API muster_status_t muster_gin_flush(muster_device_comm_t comm, muster_coop_t coop,
+                                                   int32_t context, uint64_t timeout_ns);
+
+/* ---- Programmatic dependent launch ----------------------------------------------------------- */
+
+/* 1 from sm_90 on, and a constant once linked. Before that the other two do nothing. */
+MUSTER_DEVICE_API int32_t muster_dependent_launch_enabled(void);
+MUSTER_DEVICE_API void muster_launch_dependents(void);
+MUSTER_DEVICE_API void muster_wait_for_dependencies(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
