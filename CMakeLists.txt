@@ -32,7 +32,8 @@ if(MUSTER_BUILD_TESTS)
 endif()
 
 foreach(folder include plugin/comm wrappers/c plugin/transport benchmarks/support tests/gpu/support tests/gpu/barriers tests/gpu/comm benchmarks/barriers benchmarks/transport
-               tests/unit/transport tests/gpu/transport)
+               tests/unit/transport tests/gpu/transport
+               tests/unit tests/model tests/codegen/ordering)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

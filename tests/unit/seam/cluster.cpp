@@ -1,0 +1,239 @@
+#include "seam/cluster.hpp"
+
+#include <cstring>
+#include <list>
+#include <thread>
+
+#include "muster/detail/attachment.hpp"
+#include "seam/machine.hpp"
+#include "seam/network.hpp"
+
+namespace muster::seam {
+namespace {
+
+using detail::LsaRecord;
+using detail::TeamRecord;
+
+template <class Protocol>
+class BarrierOf final : public Barrier {
+ public:
+  BarrierOf(Coop coop, const Protocol& protocol) : session_(coop, protocol) {}
+
+  Status arrive(Order order, Fence fence) override { return session_.arrive(order, fence); }
+  Status wait(Order order, Timeout timeout) override { return session_.wait(order, timeout); }
+  Status sync(Order order, Fence fence, Timeout timeout) override {
+    return session_.sync(order, fence, timeout);
+  }
+  bool valid() const override { return session_.valid(); }
+  bool in_round() const override { return session_.in_round(); }
+
+ private:
+  detail::Session<Coop, Protocol> session_;
+};
+
+template <class Protocol>
+std::unique_ptr<Barrier> open_session(Coop coop, const Protocol& protocol) {
+  return std::make_unique<BarrierOf<Protocol>>(coop, protocol);
+}
+
+}  // namespace
+
+/// Lays out each rank's detail::Attachment, as the host library does on GPUs.
+class Cluster::Storage {
+ public:
+  Storage(const Layout& layout, std::vector<detail::MonitorPage>& monitors)
+      : attachments(layout.ranks), layout_(layout), declared_(layout.ranks) {
+    for (int rank = 0; rank < layout.ranks; ++rank) {
+      declared_[rank].resize(layout.declared_teams.size());
+      detail::Attachment& attachment = attachments[rank];
+      attachment.topology = {.rank = rank,
+                             .size = layout.ranks,
+                             .lsa_rank = rank % layout.lsa_size,
+                             .lsa_size = layout.lsa_size,
+                             .gin_contexts = layout.gin_contexts,
+                             .gin_fan_out = layout.fan_out,
+                             .barriers = layout.barriers,
+                             .monitor = &monitors[rank]};
+      attachment.declared_teams = declared_[rank].data();
+      attachment.declared_team_count = declared_[rank].size();
+    }
+    if (layout.kind == Kind::hierarchical) {
+      add_hierarchy();
+    } else {
+      add_teams();
+    }
+    const Signal fresh{layout.epoch, {layout.epoch, 0}};
+    signals.assign(layout.ranks, {static_cast<std::size_t>(layout.gin_contexts),
+                                  std::vector<Signal>(signal_count_, fresh)});
+  }
+
+  std::vector<detail::Attachment> attachments;
+  std::list<std::vector<std::uint32_t>> records;
+  SignalTable signals;
+
+ private:
+  void add_teams() {
+    const auto add = [&](Strided team, const auto& record_of) {
+      if (layout_.kind == Kind::lsa) return add_lsa_team(team, record_of);
+      add_gin_team(team, reserve_signals(team.size), record_of);
+    };
+    if (layout_.kind == Kind::lsa) {
+      for (int first = 0; first < layout_.ranks; first += layout_.lsa_size) {
+        add({first, 1, layout_.lsa_size}, [&](int rank) { return &attachments[rank].teams[0]; });
+      }
+    } else {
+      add({0, 1, layout_.ranks}, [&](int rank) { return &attachments[rank].teams[2]; });
+    }
+    for (std::size_t i = 0; i < layout_.declared_teams.size(); ++i) {
+      add(layout_.declared_teams[i], [&](int rank) { return &declared_[rank][i]; });
+    }
+  }
+
+  void add_hierarchy() {
+    const int rail_size = layout_.ranks / layout_.lsa_size;
+    for (int first = 0; first < layout_.ranks; first += layout_.lsa_size) {
+      add_lsa_team({first, 1, layout_.lsa_size},
+                   [&](int rank) { return &attachments[rank].world.inner; });
+    }
+    const detail::Signals rail_signals = reserve_signals(rail_size);
+    for (int first = 0; first < layout_.lsa_size; ++first) {
+      add_gin_team({first, layout_.lsa_size, rail_size}, rail_signals,
+                   [&](int rank) { return &attachments[rank].world.outer; });
+    }
+    if (!layout_.rail_only && layout_.lsa_size > 1) {
+      const detail::Signals all_signals = reserve_signals(layout_.ranks);
+      for (detail::Attachment& attachment : attachments) attachment.world.all_signals = all_signals;
+    }
+  }
+
+  void add_lsa_team(Strided team, const std::function<TeamRecord*(int)>& record_of) {
+    const std::ptrdiff_t record_words = LsaRecord::bytes(team.size) / sizeof(std::uint32_t);
+    const std::ptrdiff_t member_words = record_words * layout_.barriers;
+    // A copy for each member, and one more that stands for the multicast mapping.
+    std::uint32_t* words =
+        records.emplace_back((team.size + 1) * member_words, layout_.epoch).data();
+    std::uint32_t* multicast = words + team.size * member_words;
+    for (int index = 0; index < layout_.barriers; ++index) {
+      const std::ptrdiff_t counter = index * record_words + LsaRecord::inbox_word;
+      const Multicast copies{words + counter, member_words, team.size};
+      std::memcpy(multicast + counter, &copies, sizeof copies);
+      for (int member = 0; member < team.size; ++member) {
+        words[member * member_words + index * record_words + LsaRecord::note_word] = 0;
+      }
+    }
+    for (int member = 0; member < team.size; ++member) {
+      TeamRecord& record = *record_of(team.first + member * team.stride);
+      record = {team.size, member, team.first, team.stride};
+      record.lsa_barriers = layout_.barriers;
+      record.records = reinterpret_cast<char*>(words + member * member_words);
+      record.multicast_records = layout_.multimem ? reinterpret_cast<char*>(multicast) : nullptr;
+      record.peer_stride = member_words * sizeof(std::uint32_t);
+    }
+  }
+
+  void add_gin_team(Strided team, detail::Signals team_signals,
+                    const std::function<TeamRecord*(int)>& record_of) const {
+    for (int member = 0; member < team.size; ++member) {
+      TeamRecord& record = *record_of(team.first + member * team.stride);
+      record = {team.size, member, team.first, team.stride};
+      record.gin_barriers = layout_.gin_contexts > 0 ? layout_.barriers : 0;
+      record.signals = team_signals;
+    }
+  }
+
+  detail::Signals reserve_signals(int team_size) {
+    const int fan_out = layout_.fan_out == detail::GinView::as_nccl ? team_size : layout_.fan_out;
+    const detail::Signals reserved{
+        signal_count_,
+        static_cast<std::uint32_t>(detail::GinStep::signal_count(team_size, fan_out))};
+    signal_count_ += reserved.per_index * layout_.barriers;
+    return reserved;
+  }
+
+  const Layout& layout_;
+  std::vector<std::vector<TeamRecord>> declared_;
+  std::uint32_t signal_count_ = 0;
+};
+
+Cluster::Cluster(const Layout& layout)
+    : layout_(layout),
+      fabric_(layout.ranks, layout.strong_signals, layout.seed),
+      monitors_(layout.ranks),
+      storage_(std::make_unique<Storage>(layout_, monitors_)) {
+  for (detail::MonitorPage& page : monitors_) {
+    page.signature = detail::MonitorPage::muster_signature;
+    page.stall_ticks = ~0U;
+  }
+}
+
+Cluster::~Cluster() = default;
+
+std::unique_ptr<Barrier> Cluster::open(const Place& place, const Target& target) {
+  using detail::WaitKind;
+  const detail::Attachment& attachment = storage_->attachments[place.rank];
+  const detail::Topology& topology = attachment.topology;
+  if (layout_.kind == Kind::lsa) {
+    const Team team = target.team.value_or(Team::lsa);
+    const detail::Label label = detail::make_label(WaitKind::lsa, team, target.index);
+    return open_session(
+        place.coop, detail::LsaProtocol<Cpu>(lsa_view(topology, find(attachment, team), label)));
+  }
+  const int stride = layout_.rail_only ? layout_.lsa_size : 1;
+  const Network network(
+      fabric_, storage_->signals,
+      detail::strided_members(layout_.ranks / stride, place.rank / stride, stride, place.rank),
+      layout_.strong_signals);
+  if (layout_.kind == Kind::gin) {
+    const Team team = target.team.value_or(Team::world);
+    const detail::Label label = detail::make_label(WaitKind::gin, team, target.index);
+    const auto view = gin_view(topology, find(attachment, team), label, target.context);
+    return open_session(place.coop, detail::GinProtocol<Cpu, Network>(network, view));
+  }
+  const auto label = detail::make_label(WaitKind::hierarchical, target.hierarchy, target.index);
+  const auto view =
+      hierarchical_view(topology, find(attachment, target.hierarchy), label, target.context);
+  return open_session(place.coop, detail::HierarchicalProtocol<Cpu, Network>(network, view));
+}
+
+void Cluster::launch(int blocks, int threads, const std::function<void(const Place&)>& kernel) {
+  std::jthread courier;
+  if (layout_.gin_contexts > 0) {
+    courier = std::jthread([this](const std::stop_token& stop) {
+      const auto lands_one = [&] {
+        for (int attempt = 0; attempt < 32 && !fabric_.idle(); ++attempt) {
+          if (fabric_.step()) return true;
+        }
+        return stop.stop_requested();
+      };
+      while (!stop.stop_requested()) await("a message", lands_one);
+    });
+  }
+  std::vector<Meeting> meetings(layout_.ranks * blocks);
+  std::vector<std::jthread> workers;
+  const int crowd = layout_.ranks * blocks * threads;
+  workers.reserve(crowd);
+  for (int coop = 0; coop < layout_.ranks * blocks; ++coop) {
+    for (int thread = 0; thread < threads; ++thread) {
+      const Place place{coop / blocks, coop % blocks, Coop(meetings[coop], thread, threads)};
+      workers.emplace_back([&kernel, place, crowd] {
+        Backoff::set_crowd(crowd);
+        kernel(place);
+      });
+    }
+  }
+}
+
+std::vector<std::uint32_t> Cluster::snapshot() const {
+  std::vector<std::uint32_t> words;
+  for (const auto& team : storage_->records) words.insert(words.end(), team.begin(), team.end());
+  for (const auto& rank : storage_->signals) {
+    for (const auto& context : rank) {
+      for (const Signal& signal : context) {
+        words.insert(words.end(), {signal.count, signal.shadow[0], signal.shadow[1]});
+      }
+    }
+  }
+  return words;
+}
+
+}  // namespace muster::seam

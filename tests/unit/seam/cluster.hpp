@@ -1,0 +1,94 @@
+// Ranks in one process, with the storage of one kind of barrier. The protocols are instantiated in
+// cluster.cpp alone, so one test serves every kind.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "muster/detail/monitor.hpp"
+#include "muster/types.hpp"
+#include "seam/coop.hpp"
+#include "seam/fabric.hpp"
+
+namespace muster::seam {
+
+enum class Kind { lsa, gin, hierarchical };
+
+/// The world ranks `first`, `first + stride` and so on.
+struct Strided {
+  int first;
+  int stride;
+  int size;
+};
+
+struct Layout {
+  Kind kind = Kind::lsa;
+  int ranks = 4;
+  int lsa_size = ranks;
+  bool multimem = false;
+  int gin_contexts = 0;
+  int fan_out = 64;  ///< 0 is what NCCL's handles have
+  bool rail_only = false;
+  bool strong_signals = true;
+  int barriers = 4;
+  std::uint32_t epoch = 0;  ///< where every flag, counter and epoch starts
+  std::vector<Strided> declared_teams;
+  std::uint32_t seed = 1;
+};
+
+/// Where a thread runs.
+struct Place {
+  int rank;
+  int block = 0;
+  Coop coop;
+};
+
+struct Target {
+  std::uint32_t index = 0;
+  std::optional<Team> team;  ///< by default the widest that the kind serves
+  Hierarchy hierarchy = Hierarchy::world;
+  GinContext context = GinContext::all;
+};
+
+/// A detail::Session.
+class Barrier {
+ public:
+  virtual ~Barrier() = default;
+
+  virtual Status arrive(Order order, Fence fence) = 0;
+  virtual Status wait(Order order, Timeout timeout) = 0;
+  virtual Status sync(Order order, Fence fence, Timeout timeout) = 0;
+  virtual bool valid() const = 0;
+  virtual bool in_round() const = 0;
+};
+
+class Cluster {
+ public:
+  explicit Cluster(const Layout& layout);
+  ~Cluster();
+
+  std::unique_ptr<Barrier> open(const Place& place, const Target& target = {});
+
+  /// Runs `kernel` on `blocks` coops of `threads` threads on each rank, while the fabric delivers.
+  void launch(int blocks, int threads, const std::function<void(const Place&)>& kernel);
+
+  const Layout& layout() const { return layout_; }
+  Fabric& fabric() { return fabric_; }
+  detail::MonitorPage& monitor(int rank) { return monitors_[rank]; }
+
+  /// Every word of every barrier. For use between launches.
+  std::vector<std::uint32_t> snapshot() const;
+
+ private:
+  class Storage;
+
+  Layout layout_;
+  Fabric fabric_;
+  std::vector<detail::MonitorPage> monitors_;
+  std::unique_ptr<Storage> storage_;
+};
+
+}  // namespace muster::seam

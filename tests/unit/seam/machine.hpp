@@ -1,0 +1,129 @@
+// The CPU as the protocols' Machine.
+//
+// ThreadSanitizer ignores bare fences, so each fence acts through the accesses that it orders. A
+// release fence makes the thread's next stores release stores, and an acquire fence reads again,
+// with acquire loads, the words that the thread has polled. Both reach only as far as the nearest
+// coop sync, which is less than PTX grants: no fence can cover for one that a later step lacks.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "seam/patience.hpp"
+
+namespace muster::seam {
+
+/// What lies at a multicast address: where the copies of its word are.
+struct Multicast {
+  std::uint32_t* first;
+  std::ptrdiff_t stride;
+  int count;
+};
+
+struct FenceCounts {
+  int releases = 0;
+  int acquires = 0;
+};
+
+class Cpu {
+ public:
+  /// A plain load, so that ThreadSanitizer reports a store that is not ordered with it.
+  static std::uint32_t load_own(const std::uint32_t* word) { return *word; }
+
+  template <class Word>
+  static Word load_relaxed(const Word* word) {
+    return atomic(word).load(std::memory_order_relaxed);
+  }
+
+  template <class Word>
+  static void store_relaxed(Word* word, Word value) {
+    if (thread().released) return atomic(word).store(value, std::memory_order_release);
+    atomic(word).store(value, std::memory_order_relaxed);
+  }
+
+  static void add_relaxed(std::uint32_t* word, std::uint32_t value) {
+    if (thread().released) {
+      atomic(word).fetch_add(value, std::memory_order_release);
+    } else {
+      atomic(word).fetch_add(value, std::memory_order_relaxed);
+    }
+  }
+
+  /// The GPU acquires either here or in acquire_polled(), so the CPU insists on both.
+  static std::uint32_t poll(const std::uint32_t* word, bool acquire) {
+    auto& polled = thread().polled;
+    if (acquire && std::find(polled.begin(), polled.end(), word) == polled.end()) {
+      polled.push_back(word);
+    }
+    return load_relaxed(word);
+  }
+
+  static void acquire_polled() {
+    ++thread().fences.acquires;
+    for (const std::uint32_t* word : thread().polled) {
+      static_cast<void>(atomic(word).load(std::memory_order_acquire));
+    }
+  }
+
+  static void fence_release() {
+    ++thread().fences.releases;
+    thread().released = true;
+  }
+
+  static bool has_multimem() { return true; }
+
+  /// Two adds reach all copies in the same order. tests/model lets them pass each other.
+  static void multimem_increment(std::uint32_t* multicast) {
+    static std::atomic<bool> busy;  // relaxed, so that it orders nothing else
+    Multicast copies;
+    std::memcpy(&copies, multicast, sizeof copies);
+    await("a multicast", [] { return !busy.exchange(true, std::memory_order_relaxed); });
+    for (int i = 0; i < copies.count; ++i) add_relaxed(copies.first + i * copies.stride, 1);
+    busy.store(false, std::memory_order_relaxed);
+  }
+
+  static std::uint64_t nanoseconds() {
+    return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+  }
+
+  template <class T>
+  static T* pin(T* address) {
+    return address;
+  }
+
+  static void pause() { thread().backoff.pause("a flag"); }
+
+  /// A coop calls this when it syncs.
+  static void end_of_step() {
+    thread().released = false;
+    thread().polled.clear();
+    thread().backoff = {};
+  }
+
+  /// The fences that the calling thread has issued.
+  static FenceCounts fences() { return thread().fences; }
+
+ private:
+  struct ThreadState {
+    bool released = false;
+    std::vector<const std::uint32_t*> polled;
+    Backoff backoff;
+    FenceCounts fences;
+  };
+
+  static ThreadState& thread() {
+    thread_local ThreadState state;
+    return state;
+  }
+
+  template <class Word>
+  static std::atomic_ref<Word> atomic(const Word* word) {
+    return std::atomic_ref<Word>(*const_cast<Word*>(word));
+  }
+};
+
+}  // namespace muster::seam

@@ -1,0 +1,71 @@
+// One rank's end of the Fabric, as the protocols' Network.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <stdexcept>
+#include <vector>
+
+#include "muster/detail/gin_schedule.hpp"
+#include "muster/detail/spin.hpp"
+#include "seam/fabric.hpp"
+#include "seam/machine.hpp"
+
+namespace muster::seam {
+
+struct Signal {
+  std::uint32_t count;
+  std::array<std::uint32_t, 2> shadow;
+};
+
+/// By rank, context and number.
+using SignalTable = std::vector<std::vector<std::vector<Signal>>>;
+
+/// Throws where a GPU would run out of bounds or post to a rank that GIN does not reach.
+class Network {
+ public:
+  Network(Fabric& fabric, SignalTable& signals, detail::Members connected, bool strong_signals)
+      : fabric_(fabric), signals_(signals), connected_(connected), strong_(strong_signals) {}
+
+  bool strong_signals() const { return strong_; }
+  detail::Members connected() const { return connected_; }
+
+  void signal(int context, int world_rank, std::uint32_t signal) const {
+    fabric_.signal(route(context, world_rank), find(world_rank, context, signal).count);
+  }
+
+  std::uint32_t poll(int context, std::uint32_t signal, bool acquire) const {
+    return Cpu::poll(&find(rank(), context, signal).count, acquire);
+  }
+
+  std::uint32_t* shadow(int context, std::uint32_t signal) const {
+    return find(rank(), context, signal).shadow.data();
+  }
+
+  bool flush(int context, int world_rank, const detail::Deadline<Cpu>& deadline) const {
+    while (!fabric_.flushed(route(context, world_rank))) {
+      if (deadline.passed()) return false;
+      Cpu::pause();
+    }
+    return true;
+  }
+
+ private:
+  int rank() const { return connected_.world_rank(connected_.rank); }
+
+  Route route(int context, int world_rank) const {
+    if ((world_rank - rank()) % connected_.stride != 0) throw std::out_of_range("not connected");
+    return {rank(), world_rank, context};
+  }
+
+  Signal& find(int world_rank, int context, std::uint32_t signal) const {
+    return signals_.at(world_rank).at(context).at(signal);
+  }
+
+  Fabric& fabric_;
+  SignalTable& signals_;
+  detail::Members connected_;
+  bool strong_;
+};
+
+}  // namespace muster::seam
