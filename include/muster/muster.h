@@ -71,7 +71,7 @@ typedef enum {
 } muster_wait_kind_t;
 
 /* "`rank` has waited `seconds` for `late_rank`." Plain data, to be gathered across ranks. */
-typedef struct {
+typedef struct muster_stall_t {
   int32_t rank;
   int32_t late_rank; /* -1 where the wait does not know its sender */
   int32_t kind;      /* a muster_wait_kind_t */
@@ -123,20 +123,20 @@ enum { MUSTER_TEAM_REPEATED = -1 };
 /* The world ranks first, first + stride, ..., `size` of them. With first = MUSTER_TEAM_REPEATED,
  * each whole block of size * stride ranks splits into `stride` such teams, and a rank sees its own.
  */
-typedef struct {
+typedef struct muster_team_shape_t {
   int32_t size;
   int32_t stride;
   int32_t first;
 } muster_team_shape_t;
 
 /* Two team numbers. The inner team lies within an LSA team; the two share only the calling rank. */
-typedef struct {
+typedef struct muster_hierarchy_shape_t {
   int32_t inner;
   int32_t outer;
 } muster_hierarchy_shape_t;
 
 /* Equal on all ranks, except for the two stall settings. */
-typedef struct {
+typedef struct muster_config_t {
   size_t struct_size;
   int32_t device_layout;   /* of the caller's Muster headers */
   int32_t nccl_version;    /* of the caller's NCCL headers, which lay out its ncclDevComm */
@@ -164,7 +164,7 @@ typedef struct {
    /*gin_strong_signals=*/1, /*print_stalls=*/1, /*stall_seconds=*/30.0, NULL, 0, NULL, 0}
 /* clang-format on */
 
-typedef struct {
+typedef struct muster_comm_info_t {
   size_t struct_size;
   int32_t rank;
   int32_t size;
@@ -203,7 +203,7 @@ MUSTER_API muster_result_t muster_comm_device(const muster_comm_t* comm, void* d
 typedef struct muster_buffer muster_buffer_t;
 
 /* Where the copies of a window lie. */
-typedef struct {
+typedef struct muster_window_info_t {
   ncclWindow_t window;
   void* first_peer;    /* the copy of LSA rank 0 */
   int64_t peer_stride; /* bytes from one LSA rank's copy to the next */
@@ -227,14 +227,14 @@ MUSTER_API muster_result_t muster_window_info(const muster_comm_t* comm, ncclWin
 /* ---- The stream barrier ---------------------------------------------------------------------- */
 
 /* `count` 32-bit words of this rank's device memory. */
-typedef struct {
+typedef struct muster_flags_t {
   uint32_t* words;
   size_t count;
 } muster_flags_t;
 
 enum { MUSTER_MAX_FLAG_RANGES = 128 };
 
-typedef struct {
+typedef struct muster_stream_options_t {
   size_t struct_size;
   uint32_t index;      /* below `stream_barriers`; streams that run side by side need their own */
   uint32_t fence;      /* MUSTER_FENCE_*, on all contexts */
