@@ -1,0 +1,48 @@
+# Model checking with SPIN. docs/verification.md says what the models cover and leave out.
+
+option(MUSTER_LARGE_MODELS "Also check the models that take minutes" OFF)
+
+find_program(MUSTER_SPIN spin)
+if(NOT MUSTER_SPIN)
+  message(WARNING "The models will not be checked: install SPIN (apt-get install spin).")
+  return()
+endif()
+
+# check_model(<name> <file> <settings> [<property that must fail>])
+function(check_model name file settings)
+  add_test(NAME model.${name}
+    COMMAND ${CMAKE_COMMAND} -DSPIN=${MUSTER_SPIN} -DCOMPILER=${CMAKE_C_COMPILER}
+            -DMODEL=${CMAKE_CURRENT_SOURCE_DIR}/${file} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/${name}
+            -DSETTINGS=${settings} -DCOUNTEREXAMPLE=${ARGN} -P ${CMAKE_CURRENT_SOURCE_DIR}/check.cmake)
+  set_tests_properties(model.${name} PROPERTIES LABELS model TIMEOUT 1800)
+endfunction()
+
+check_model(lsa_2_any_order barrier.pml "RANKS=2 ROUNDS=4 ORDERS=4 TIMEOUTS=2")
+check_model(lsa_3 barrier.pml "RANKS=3")
+check_model(lsa_4 barrier.pml "RANKS=4 ROUNDS=2 TIMEOUTS=0")
+check_model(multimem_3 barrier.pml "RANKS=3 MULTIMEM=1")
+check_model(gin_2_any_fence barrier.pml "RANKS=2 LSA_SIZE=1 CONTEXTS=2 FENCES=1 ORDERS=4 ROUNDS=2")
+check_model(gin_3_any_fence barrier.pml "RANKS=3 LSA_SIZE=1 FENCES=1 ROUNDS=2")
+check_model(log_step_3 barrier.pml "RANKS=3 LSA_SIZE=1 FAN_OUT=2 FENCES=1 ROUNDS=2 TIMEOUTS=0")
+check_model(log_step_4 barrier.pml "RANKS=4 LSA_SIZE=1 FAN_OUT=2 ROUNDS=2")
+check_model(hierarchical_2x2 barrier.pml "RANKS=4 LSA_SIZE=2 ROUNDS=2")
+check_model(hierarchical_2x2_any_fence barrier.pml "RANKS=4 LSA_SIZE=2 FENCES=1 ROUNDS=1")
+check_model(transport transport.pml "OPERATIONS=3 WINDOW=2")
+
+# The two limits of the weaker orders. They also show that a search can fail.
+check_model(limit_relaxed_relay barrier.pml "RANKS=4 LSA_SIZE=1 FAN_OUT=2 ORDERS=4 ROUNDS=1"
+            data_is_visible)
+check_model(limit_multimem_one_way barrier.pml "RANKS=3 MULTIMEM=1 ORDERS=3 ROUNDS=2"
+            data_is_visible)
+
+if(MUSTER_LARGE_MODELS)
+  check_model(large_lsa_3_any_order barrier.pml "RANKS=3 ORDERS=4 ROUNDS=2")
+  check_model(large_lsa_4 barrier.pml "RANKS=4")
+  check_model(large_multimem_4 barrier.pml "RANKS=4 MULTIMEM=1 ROUNDS=2")
+  check_model(large_gin_4 barrier.pml "RANKS=4 LSA_SIZE=1 ROUNDS=2")
+  check_model(large_log_step_4_one_way barrier.pml "RANKS=4 LSA_SIZE=1 FAN_OUT=2 ORDERS=3 ROUNDS=1")
+  check_model(large_hierarchical_one_way barrier.pml "RANKS=4 LSA_SIZE=2 ORDERS=3 ROUNDS=1")
+  check_model(large_hierarchical_multimem barrier.pml "RANKS=4 LSA_SIZE=2 MULTIMEM=1")
+  check_model(large_hierarchical_any_fence barrier.pml "RANKS=4 LSA_SIZE=2 FENCES=1 ROUNDS=2 TIMEOUTS=0")
+  check_model(large_transport transport.pml "OPERATIONS=4 WINDOW=2")
+endif()
