@@ -8,6 +8,9 @@
 namespace muster {
 
 /// What a barrier promises about ordinary loads and stores, at system scope.
+///
+/// Members may differ, with one exception. In a hierarchical or log-step barrier they pass on each
+/// other's writes, and one that is relaxed in both arrive and wait, with no fence, passes on none.
 enum class Order : std::uint32_t {
   relaxed = 0,  ///< nothing: the ranks only meet
   acquire = 1,  ///< after wait, this coop sees what the members that released wrote before arrive
