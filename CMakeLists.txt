@@ -31,7 +31,7 @@ if(MUSTER_BUILD_TESTS)
   include(MusterTesting)
 endif()
 
-foreach(folder include plugin/comm wrappers/c plugin/transport benchmarks/support tests/gpu/support tests/gpu/barriers tests/gpu/comm benchmarks/barriers benchmarks/transport
+foreach(folder include plugin/comm wrappers/c plugin/transport benchmarks/support tests/gpu/support tests/gpu/barriers tests/gpu/comm tests/unit/comm examples benchmarks/barriers benchmarks/transport
                tests/unit/transport tests/gpu/transport
                tests/unit tests/model tests/codegen/ordering)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)

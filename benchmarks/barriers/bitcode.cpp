@@ -1,0 +1,41 @@
+// The LSA barrier through bitcode, beside the templates.
+#include <string>
+
+#include "rig.hpp"
+
+extern "C" const unsigned long long bench_muster_bitcode[];
+extern "C" const unsigned long long bench_nccl_bitcode[];
+
+namespace muster::bench {
+namespace {
+
+Kernels load(const void* image) {
+  cudaLibrary_t library = nullptr;
+  cudaKernel_t timed = nullptr;
+  cudaKernel_t checked = nullptr;
+  check(cudaLibraryLoadData(&library, image, nullptr, nullptr, 0, nullptr, nullptr, 0));
+  check(cudaLibraryGetKernel(&timed, library, "timed"));
+  check(cudaLibraryGetKernel(&checked, library, "checked"));
+  return {timed, checked};
+}
+
+}  // namespace
+
+void measure_bitcode(Rig& rig) {
+  const Buffer<ncclDevComm> nccl = rig.comm.allocate<ncclDevComm>(1);
+  check(cudaMemcpy(nccl.data(), &rig.nccl, sizeof rig.nccl, cudaMemcpyDefault));
+  for (const int threads : {32, 128, 512}) {
+    const auto figure = [&](const char* variant) {
+      return Figure{"bitcode", std::to_string(threads) + " threads", variant, "us", 1.0 * threads};
+    };
+    // Before 2.32 NCCL's wrapper cannot save its epoch, so only its first launch is a barrier.
+#if defined(HAVE_NCCL_BITCODE) && NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
+    rig.measure(figure("NCCL bitcode"), load(bench_nccl_bitcode), {threads}, nccl.data());
+#endif
+    measure_templates(rig, figure("Muster templates"), {threads});
+    rig.measure(figure("Muster bitcode"), load(bench_muster_bitcode), {threads},
+                rig.comm.device_handle());
+  }
+}
+
+}  // namespace muster::bench

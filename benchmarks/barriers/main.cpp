@@ -1,0 +1,23 @@
+#include "rig.hpp"
+
+int main(int argc, char** argv) {
+  using namespace muster::bench;
+  const Job job(argc, argv,
+                "Times Muster's barriers beside NCCL's. With one LSA team the groups are coops, "
+                "orders, ctas, open, "
+                "split, bitcode and stream; with several they are gin, hierarchical and stream.");
+  try {
+    Report report(job, "barriers");
+    Rig rig(job, report);
+    if (rig.comm.lsa_size() == job.size) {
+      measure_lsa(rig);
+      if (job.wants("bitcode")) measure_bitcode(rig);
+    } else {
+      measure_network(rig);
+    }
+    if (job.wants("stream")) measure_stream(rig);
+    report.finish();
+  } catch (const std::exception& error) {
+    fail(error.what());
+  }
+}

@@ -1,0 +1,20 @@
+add_library(muster_example_support INTERFACE)
+target_include_directories(muster_example_support INTERFACE .)
+target_link_libraries(muster_example_support INTERFACE muster::muster CUDA::cudart_static MPI::MPI_CXX muster_warnings)
+
+# An example checks its own result, so it is a test too.
+function(muster_add_example name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE muster_example_support)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/launch $<TARGET_FILE:${name}>)
+  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 300 RESOURCE_LOCK gpu)
+endfunction()
+
+muster_add_example(example_barrier 01_barrier/main.cu)
+muster_add_example(example_one_shot_all_reduce 02_one_shot_all_reduce/main.cu)
+
+if(MUSTER_BUILD_BITCODE)
+  muster_add_kernel(c_all_reduce SOURCE 03_c_kernel/all_reduce.c)
+  muster_add_example(example_c_kernel 03_c_kernel/main.cpp)
+  target_link_libraries(example_c_kernel PRIVATE c_all_reduce)
+endif()

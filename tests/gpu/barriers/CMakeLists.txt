@@ -1,0 +1,10 @@
+muster_add_kernel(test_bitcode_kernels SOURCE bitcode_kernels.cu FLAGS ${MUSTER_CLANG_CUDA_FLAGS} -std=gnu++17)
+
+add_library(muster_test_stage STATIC lsa_kernels.cu network_kernels.cu stage.cpp)
+target_include_directories(muster_test_stage PUBLIC .)
+target_compile_options(muster_test_stage PRIVATE ${MUSTER_PROXY_ONLY})
+target_link_libraries(muster_test_stage
+  PUBLIC muster::muster muster_gpu_test_support PRIVATE test_bitcode_kernels muster_warnings)
+
+muster_add_gpu_test(gpu_barrier_test SOURCES rounds_test.cpp faults_test.cpp network_test.cpp
+                    LIBRARIES muster_test_stage LSA_TEAM_SIZES all 1 2 4)

@@ -1,0 +1,6 @@
+muster_add_gpu_test(gpu_comm_test SOURCES attach_test.cpp stream_barrier_test.cu gin_test.cu
+                    LIBRARIES muster::muster test_gin_abi_kernel LSA_TEAM_SIZES all 2)
+target_compile_options(gpu_comm_test PRIVATE ${MUSTER_PROXY_ONLY})
+muster_add_kernel(test_gin_abi_kernel SOURCE gin_abi_kernel.c)
+
+muster_add_gpu_test(gpu_enable_transport_test SOURCES enable_transport_test.cpp LIBRARIES muster::muster)

@@ -1,0 +1,158 @@
+// Attaching, buffers, and what bad arguments do to them.
+#include <gmock/gmock.h>
+
+#include <array>
+#include <cmath>
+
+#include "muster/muster.hpp"
+#include "support/errors.hpp"
+#include "support/ranks.hpp"
+
+namespace muster::test {
+namespace {
+
+using testing::HasSubstr;
+
+/// Collective: a stream barrier that must succeed.
+void expect_works(const Rank& rank, const Comm& comm) {
+  comm.stream_barrier(rank.stream, {.timeout = Timeout::seconds(10)});
+  rank.finish();
+  EXPECT_TRUE(comm.stream_status());
+}
+
+TEST(Attach, RanksThatDisagreeAllGetAnErrorAndCanTryAgain) {
+  run_ranks(4, [](const Rank& rank) {
+    const bool odd_one = rank.rank == 2;
+    expect_error(MUSTER_ERROR_MISMATCH, "barriers is 64 on rank 0 and 8 on rank 2",
+                 [&] { const Comm comm(rank.nccl, {.barriers = odd_one ? 8 : 64}); });
+    expect_error(MUSTER_ERROR_MISMATCH, "teams differs",
+                 [&] { const Comm comm(rank.nccl, {.teams = {{.size = odd_one ? 4 : 2}}}); });
+    expect_error(odd_one ? MUSTER_ERROR_INVALID_ARGUMENT : MUSTER_ERROR_PEER,
+                 odd_one ? "barriers is -1" : "rank 2",
+                 [&] { const Comm comm(rank.nccl, {.barriers = odd_one ? -1 : 64}); });
+    expect_works(rank, Comm(rank.nccl, {.stall_seconds = odd_one ? 1.0 : 2.0}));
+  });
+}
+
+TEST(Attach, AProgramBuiltAgainstANewerNcclIsRefusedWithBothVersions) {
+  run_ranks(2, [](const Rank& rank) {
+    int loaded = 0;
+    check(ncclGetVersion(&loaded));
+    muster_config_t config = MUSTER_CONFIG_INITIALIZER;
+    config.nccl_version = NCCL_VERSION(2, 99, 1);
+    muster_comm_t* comm = nullptr;
+    EXPECT_EQ(muster_comm_attach(rank.nccl, &config, &comm), MUSTER_ERROR_VERSION);
+    EXPECT_THAT(muster_last_error(), HasSubstr("2.99.1"));
+    EXPECT_THAT(muster_last_error(), HasSubstr("2." + std::to_string(loaded / 100 % 100) + "." +
+                                               std::to_string(loaded % 100)));
+  });
+}
+
+TEST(Attach, TheDeviceCommIsWrittenWithinItsSize) {
+  run_ranks(2, [](const Rank& rank) {
+    const Comm comm(rank.nccl);
+    struct {
+      DeviceComm device;
+      std::array<unsigned char, 256> guard;
+    } guarded;
+    guarded.guard.fill(0xA5);
+    EXPECT_EQ(muster_comm_device(comm.get(), &guarded.device, sizeof guarded.device),
+              MUSTER_SUCCESS);
+    EXPECT_EQ(guarded.device.nccl().version, unsigned{NCCL_VERSION_CODE});
+    EXPECT_EQ(guarded.device.nccl().rank, rank.rank);
+    EXPECT_EQ(guarded.device.nccl().lsaSize, comm.lsa_size());
+    for (const std::size_t size : {std::size_t{0}, ~std::size_t{0}}) {
+      EXPECT_EQ(muster_comm_device(comm.get(), &guarded.device, size),
+                MUSTER_ERROR_INVALID_ARGUMENT);
+    }
+    EXPECT_THAT(guarded.guard, testing::Each(0xA5));
+  });
+}
+
+TEST(Attach, AttachmentsAndSplitCommunicatorsStayApart) {
+  run_ranks(4, [](const Rank& rank) {
+    ncclComm_t half = nullptr;
+    check(ncclCommSplit(rank.nccl, rank.rank % 2, rank.rank, &half, nullptr));
+    {
+      const Comm first(rank.nccl);
+      const Comm second(rank.nccl);
+      rank.rendezvous();
+      const Comm split(half);
+      EXPECT_EQ(split.size(), 2);
+      rank.rendezvous();
+      // Rank 0 is alone on `first`, while its peers use the same index of the other two.
+      if (rank.rank == 0)
+        first.stream_barrier(rank.stream, {.timeout = Timeout::milliseconds(100)});
+      expect_works(rank, second);
+      expect_works(rank, split);
+      EXPECT_EQ(first.stream_status().code(),
+                rank.rank == 0 ? StatusCode::timed_out : StatusCode::ok);
+      first.abort();
+      expect_works(rank, second);
+    }
+    rank.rendezvous();
+    check(ncclCommDestroy(half));
+  });
+}
+
+TEST(Attach, ABarrierMayFollowAtOnce) {
+  run_ranks(4, [](const Rank& rank) {
+    for (int attempt = 0; attempt < 5; ++attempt) {
+      expect_works(rank, Comm(rank.nccl));
+      rank.rendezvous();
+    }
+  });
+}
+
+TEST(Buffers, StartZeroedAndReachPeers) {
+  run_ranks(4, [](const Rank& rank) {
+    // The buffer outlives its Comm.
+    const Buffer<int> buffer = Comm(rank.nccl).allocate<int>(1001);
+    EXPECT_THAT(rank.read(buffer.data(), buffer.size()), testing::Each(0));
+    rank.rendezvous();
+    check(cudaMemcpyAsync(buffer.data() + 1000, &rank.rank, sizeof(int), cudaMemcpyDefault,
+                          rank.stream));
+    rank.finish();
+    const int lsa_size = lsa_team_size() == 0 ? rank.size : lsa_team_size();
+    for (int peer = 0; peer < lsa_size; ++peer) {
+      EXPECT_EQ(rank.read((buffer.device() + 1000).peer(peer), 1).front(),
+                rank.rank / lsa_size * lsa_size + peer);
+    }
+    rank.rendezvous();
+  });
+}
+
+TEST(Buffers, BadSizesFailOnEveryRank) {
+  run_ranks(2, [](const Rank& rank) {
+    const Comm comm(rank.nccl);
+    expect_error(MUSTER_ERROR_MISMATCH, "4 on rank 0 and 8 on rank 1",
+                 [&] { comm.allocate<int>(1 + rank.rank); });
+    expect_error(MUSTER_ERROR_INVALID_ARGUMENT, "larger than any GPU",
+                 [&] { comm.allocate<int>(~std::size_t{0} / 2); });
+    expect_error(MUSTER_ERROR_NCCL, "allocate 17592186044416 bytes",
+                 [&] { comm.allocate<char>(std::size_t{1} << 44); });
+    expect_error(MUSTER_ERROR_INVALID_ARGUMENT, "the window is null",
+                 [&] { comm.symmetric<int>(nullptr); });
+    const Buffer<int> empty = comm.allocate<int>(0);
+    EXPECT_EQ(muster_comm_detach(comm.get()), MUSTER_ERROR_INVALID_ARGUMENT);
+    expect_works(rank, comm);
+  });
+}
+
+TEST(StreamOptions, BadOnesAreRefusedBeforeAnythingIsEnqueued) {
+  run_ranks(2, [](const Rank& rank) {
+    const Comm comm(rank.nccl);
+    const auto expect_refused = [&](const char* text, const StreamOptions& options) {
+      expect_error(MUSTER_ERROR_INVALID_ARGUMENT, text,
+                   [&] { comm.stream_barrier(rank.stream, options); });
+    };
+    expect_refused("stream_barriers is 1", {.index = 1});
+    expect_refused("not a fence", {.fence = Fence{99}});
+    expect_refused("null or not aligned", {.reset = {{nullptr, 1}}});
+    expect_refused("may have 128", {.reset = std::vector<Flags>(129)});
+    expect_works(rank, comm);
+  });
+}
+
+}  // namespace
+}  // namespace muster::test

@@ -1,0 +1,120 @@
+// The entry points of libmuster.so, as far as they go without a GPU.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+
+#include "muster/muster.hpp"
+
+extern "C" muster_result_t attach_from_c(ncclComm_t nccl);
+
+namespace {
+int loaded_nccl = NCCL_VERSION_CODE;
+}
+
+// Takes the place of NCCL's, so that a test can choose the version that seems to be loaded.
+ncclResult_t ncclGetVersion(int* version) {
+  *version = loaded_nccl;
+  return ncclSuccess;
+}
+
+namespace muster {
+namespace {
+
+using testing::HasSubstr;
+
+void expect_invalid(muster_result_t result, const char* cause) {
+  EXPECT_EQ(result, MUSTER_ERROR_INVALID_ARGUMENT) << cause;
+  EXPECT_THAT(muster_last_error(), HasSubstr(cause));
+}
+
+TEST(Api, AnOlderNcclIsRefusedWithBothVersions) {
+  loaded_nccl = NCCL_VERSION(2, 28, 9);
+  EXPECT_EQ(attach_from_c(nullptr), MUSTER_ERROR_VERSION);
+  loaded_nccl = NCCL_VERSION_CODE;
+  EXPECT_THAT(muster_last_error(), HasSubstr("loaded NCCL 2.28.9"));
+  EXPECT_THAT(muster_last_error(), HasSubstr("against NCCL 2." + std::to_string(NCCL_MINOR)));
+}
+
+TEST(Api, EveryNullArgumentIsNamed) {
+  std::size_t count = 0;
+  std::uint32_t* flag = nullptr;
+  muster_comm_info_t info = MUSTER_COMM_INFO_INITIALIZER;
+  muster_window_info_t window_info;
+  muster_buffer_t* buffer = nullptr;
+  void* data = nullptr;
+  ncclWindow_t window = nullptr;
+  muster_status_t status = 0;
+  const Stall stall{.late_rank = 1};
+
+  expect_invalid(attach_from_c(nullptr), "communicator is null");
+  expect_invalid(muster_comm_attach(nullptr, nullptr, nullptr), "'comm'");
+  expect_invalid(muster_comm_info(nullptr, &info), "'comm'");
+  expect_invalid(muster_comm_info(nullptr, nullptr), "'info'");
+  expect_invalid(muster_comm_device(nullptr, &info, 0), "'comm'");
+  expect_invalid(muster_monitor_create(0, 1, 0, nullptr), "'monitor'");
+  expect_invalid(muster_monitor_flag(nullptr, &flag), "'monitor'");
+  expect_invalid(muster_monitor_abort(nullptr), "'monitor'");
+  expect_invalid(muster_monitor_roll_call(nullptr, nullptr, 0, &count), "'monitor'");
+  expect_invalid(muster_find_absent(nullptr, 1, nullptr, 0, &count), "'stalls'");
+  expect_invalid(muster_find_absent(&stall, 1, nullptr, 1, &count), "'ranks'");
+  expect_invalid(muster_find_absent(&stall, 1, nullptr, 0, nullptr), "'count'");
+  expect_invalid(muster_buffer_allocate(nullptr, 1, &buffer, &data, &window), "'comm'");
+  expect_invalid(muster_buffer_allocate(nullptr, 1, nullptr, &data, &window), "'buffer'");
+  expect_invalid(muster_buffer_allocate(nullptr, 1, &buffer, nullptr, &window), "'data'");
+  expect_invalid(muster_buffer_allocate(nullptr, 1, &buffer, &data, nullptr), "'window'");
+  expect_invalid(muster_window_info(nullptr, nullptr, &window_info), "'comm'");
+  expect_invalid(muster_stream_barrier(nullptr, nullptr, nullptr), "'comm'");
+  expect_invalid(muster_stream_status(nullptr, &status), "'comm'");
+  expect_invalid(muster_stream_status(nullptr, nullptr), "'status'");
+}
+
+TEST(Api, ValuesOutOfRangeAreNamed) {
+  muster_monitor_t* monitor = nullptr;
+  std::size_t count = 0;
+  const Stall stall{};
+  muster_comm_info_t info{};
+  expect_invalid(muster_monitor_create(-1, 1, 0, &monitor), "rank is -1");
+  expect_invalid(muster_monitor_create(0, NAN, 0, &monitor), "stall_seconds");
+  expect_invalid(muster_find_absent(&stall, SIZE_MAX, nullptr, 0, &count), "stall_count");
+  expect_invalid(muster_comm_info(nullptr, &info), "MUSTER_COMM_INFO_INITIALIZER");
+}
+
+TEST(Api, ReleasingNothingIsAllowed) {
+  EXPECT_EQ(muster_comm_detach(nullptr), MUSTER_SUCCESS);
+  EXPECT_EQ(muster_buffer_free(nullptr), MUSTER_SUCCESS);
+  EXPECT_EQ(muster_monitor_destroy(nullptr), MUSTER_SUCCESS);
+}
+
+TEST(Api, AStatusDecodesToItsCodeAndLateRank) {
+  int late_rank = 0;
+  for (const int rank : {-1, 0, 2, Status::max_ranks - 1}) {
+    EXPECT_EQ(muster_decode_status(Status(StatusCode::timed_out, rank).bits(), &late_rank),
+              MUSTER_STATUS_TIMED_OUT);
+    EXPECT_EQ(late_rank, rank);
+  }
+  EXPECT_EQ(muster_decode_status(0, nullptr), MUSTER_STATUS_OK);
+}
+
+TEST(Api, TheCppDefaultsAreTheCDefaults) {
+  const muster_config_t c = MUSTER_CONFIG_INITIALIZER;
+  const Config cpp;
+  EXPECT_EQ(
+      std::tuple(cpp.barriers, cpp.stream_barriers, int{cpp.multimem}, static_cast<int>(cpp.gin),
+                 cpp.gin_contexts, cpp.gin_signals, cpp.gin_fan_out, int{cpp.gin_strong_signals},
+                 cpp.stall_seconds, int{cpp.print_stalls}),
+      std::tuple(c.barriers, c.stream_barriers, c.multimem, c.gin, c.gin_contexts, c.gin_signals,
+                 c.gin_fan_out, c.gin_strong_signals, c.stall_seconds, c.print_stalls));
+  EXPECT_EQ(c.stall_seconds, 30);
+}
+
+TEST(Api, EnablingTheTransportPointsNcclAtThePlugin) {
+  if (muster_enable_transport() == MUSTER_ERROR_UNSUPPORTED) GTEST_SKIP() << muster_last_error();
+  const std::filesystem::path plugin = std::getenv("NCCL_RMA_PLUGIN");
+  EXPECT_EQ(plugin.filename(), "libnccl-rma-muster.so");
+  EXPECT_TRUE(plugin.is_absolute() && std::filesystem::exists(plugin));
+}
+
+}  // namespace
+}  // namespace muster

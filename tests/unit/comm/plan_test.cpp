@@ -1,0 +1,154 @@
+#include "plan.hpp"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <functional>
+#include <random>
+
+#include "error.hpp"
+
+namespace muster::host {
+namespace {
+
+constexpr int repeated = MUSTER_TEAM_REPEATED;
+
+Settings declare(std::vector<muster_team_shape_t> teams,
+                 std::vector<muster_hierarchy_shape_t> hierarchies = {}) {
+  Settings settings = Settings::parse(nullptr);
+  settings.teams = std::move(teams);
+  settings.hierarchies = std::move(hierarchies);
+  return settings;
+}
+
+void expect_failure(const char* cause, const std::function<void()>& action) {
+  EXPECT_THAT(action, testing::ThrowsMessage<Failure>(testing::HasSubstr(cause)));
+}
+
+/// Collects half-open ranges and requires that none overlap or pass `end`.
+void expect_disjoint(std::vector<std::pair<std::int64_t, std::int64_t>> ranges, std::int64_t end) {
+  std::erase_if(ranges, [](const auto& range) { return range.first == range.second; });
+  std::ranges::sort(ranges);
+  for (std::size_t i = 0; i < ranges.size(); ++i) {
+    EXPECT_LE(ranges[i].second, i + 1 < ranges.size() ? ranges[i + 1].first : end);
+  }
+}
+
+TEST(Plan, MembersAgreeAndNoTwoBarriersShareStorage) {
+  std::mt19937 random(2);
+  const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
+  std::vector<char> memory(1 << 20);
+  const muster_window_info_t storage{.first_peer = memory.data()};
+  for (int trial = 0; trial < 200; ++trial) {
+    const int lsa_size = up_to(8);
+    const int size = lsa_size * up_to(5);
+    const int team_size = up_to(size);
+    const int stride = up_to(size / team_size);
+    Settings settings = declare({{team_size, stride, repeated},
+                                 {team_size, stride, up_to(size - (team_size - 1) * stride) - 1}});
+    settings.config.gin_signals = 3;
+    settings.config.gin_fan_out = 1 + up_to(4);
+    const auto gin = static_cast<muster_gin_connections_t>(up_to(3));
+    const auto plan_of = [&](int rank) {
+      return Plan::make(settings, {rank, size, lsa_size, gin}, storage);
+    };
+
+    const int rank = up_to(size) - 1;
+    const Plan plan = plan_of(rank);
+    for (std::size_t number = 0; number < plan.teams.size(); ++number) {
+      const detail::TeamRecord& mine = plan.teams[number];
+      for (int member = 0; member < mine.size; ++member) {
+        const detail::TeamRecord theirs = plan_of(mine.members().world_rank(member)).teams[number];
+        EXPECT_EQ(std::tuple(theirs.rank, theirs.first, theirs.records, theirs.signals.first,
+                             theirs.lsa_barriers, theirs.gin_barriers),
+                  std::tuple(member, mine.first, mine.records, mine.signals.first,
+                             mine.lsa_barriers, mine.gin_barriers));
+      }
+    }
+
+    std::vector<std::pair<std::int64_t, std::int64_t>> bytes;
+    std::vector<std::pair<std::int64_t, std::int64_t>> signals{{0, 3}};
+    std::vector<detail::TeamRecord> teams = plan.teams;
+    for (const detail::HierarchyRecord& hierarchy : {plan.hierarchies[0], plan.stream}) {
+      teams.insert(teams.end(), {hierarchy.inner,
+                                 hierarchy.outer,
+                                 {.gin_barriers = hierarchy.outer.gin_barriers,
+                                  .signals = hierarchy.all_signals}});
+    }
+    for (const detail::TeamRecord& team : teams) {
+      const std::int64_t offset = team.lsa_barriers > 0 ? team.records - memory.data() : 0;
+      bytes.emplace_back(offset, offset + team.lsa_barriers * detail::LsaRecord::bytes(team.size));
+      signals.emplace_back(team.signals.first,
+                           team.signals.first + team.gin_barriers * team.signals.per_index);
+    }
+    expect_disjoint(bytes, static_cast<std::int64_t>(plan.bytes));
+    expect_disjoint(signals, plan.signals);
+  }
+}
+
+TEST(Plan, ATeamGetsOnlyTheBarriersThatCanReachIt) {
+  const Settings settings = declare({{2, 1, 3}, {2, 4, repeated}, {2, 1, 0}});
+  const Plan plan = Plan::make(settings, {3, 8, 4, MUSTER_GIN_RAIL});
+  const auto counts = [&](int team) {
+    return std::pair(plan.teams[team].lsa_barriers, plan.teams[team].gin_barriers);
+  };
+  EXPECT_EQ(counts(MUSTER_TEAM_LSA), std::pair(64U, 0U));
+  EXPECT_EQ(counts(MUSTER_TEAM_RAIL), std::pair(0U, 64U));
+  EXPECT_EQ(counts(MUSTER_TEAM_WORLD), std::pair(0U, 0U));
+  EXPECT_EQ(counts(MUSTER_TEAM_DECLARED), std::pair(0U, 0U));
+  EXPECT_EQ(counts(MUSTER_TEAM_DECLARED + 1), std::pair(0U, 64U));
+  EXPECT_EQ(plan.teams[MUSTER_TEAM_DECLARED + 2].size, 0);
+}
+
+TEST(Plan, OnlyTheWholeLsaTeamUsesMulticast) {
+  std::vector<char> memory(1 << 20);
+  const Plan plan = Plan::make(declare({{2, 1, repeated}}), {0, 4, 4, MUSTER_GIN_NONE},
+                               {.first_peer = memory.data(), .multicast = memory.data()});
+  EXPECT_NE(plan.teams[MUSTER_TEAM_LSA].multicast_records, nullptr);
+  EXPECT_NE(plan.hierarchies[0].inner.multicast_records, nullptr);
+  EXPECT_EQ(plan.teams[MUSTER_TEAM_DECLARED].multicast_records, nullptr);
+}
+
+TEST(Plan, TeamsAndHierarchiesThatDoNotFitAreExplained) {
+  const auto plan = [](const Settings& settings, muster_gin_connections_t gin = MUSTER_GIN_FULL) {
+    return [=] { Plan::make(settings, {0, 8, 4, gin}); };
+  };
+  expect_failure("1 or more", plan(declare({{0, 1, 0}})));
+  expect_failure("repeats every 9 ranks", plan(declare({{3, 3, repeated}})));
+  expect_failure("leaves the communicator", plan(declare({{3, 3, 2}})));
+  expect_failure("leaves the communicator", plan(declare({{INT32_MAX, INT32_MAX, INT32_MAX}})));
+  expect_failure("names team 3", plan(declare({}, {{0, 3}})));
+  expect_failure("spans LSA teams", plan(declare({}, {{MUSTER_TEAM_WORLD, MUSTER_TEAM_RAIL}})));
+  expect_failure("do not form a grid", plan(declare({}, {{MUSTER_TEAM_LSA, MUSTER_TEAM_WORLD}})));
+  expect_failure("do not form a grid", plan(declare({{2, 1, 0}}, {{3, MUSTER_TEAM_RAIL}})));
+  expect_failure("does not connect",
+                 plan(declare({{2, 1, repeated}, {4, 2, repeated}}, {{3, 4}}), MUSTER_GIN_RAIL));
+  expect_failure("GIN signals", [] { Plan::make(declare({}), {0, 800'000, 8, MUSTER_GIN_FULL}); });
+  EXPECT_NO_THROW(Plan::make(declare({}), {0, 100'000, 8, MUSTER_GIN_FULL}));
+}
+
+TEST(Settings, ValuesOutOfRangeAreNamed) {
+  const auto parse = [](auto spoil) {
+    return [spoil] {
+      muster_config_t config = MUSTER_CONFIG_INITIALIZER;
+      spoil(config);
+      Settings::parse(&config);
+    };
+  };
+  expect_failure("MUSTER_CONFIG_INITIALIZER", parse([](auto& c) { c = {}; }));
+  expect_failure("newer headers", parse([](auto& c) { c.struct_size += 8; }));
+  expect_failure("device layout 2", parse([](auto& c) { c.device_layout = 2; }));
+  expect_failure("barriers is 0", parse([](auto& c) { c.barriers = 0; }));
+  expect_failure("barriers is 2147483647", parse([](auto& c) { c.barriers = INT32_MAX; }));
+  expect_failure("stream_barriers is -1", parse([](auto& c) { c.stream_barriers = -1; }));
+  expect_failure("gin is 4", parse([](auto& c) { c.gin = 4; }));
+  expect_failure("gin_contexts is 0", parse([](auto& c) { c.gin_contexts = 0; }));
+  expect_failure("gin_signals is -1", parse([](auto& c) { c.gin_signals = -1; }));
+  expect_failure("gin_fan_out is 1", parse([](auto& c) { c.gin_fan_out = 1; }));
+  expect_failure("stall_seconds is -1", parse([](auto& c) { c.stall_seconds = -1; }));
+  expect_failure("teams is null", parse([](auto& c) { c.team_count = 1; }));
+  expect_failure("may have 4096", parse([](auto& c) { c.hierarchy_count = SIZE_MAX; }));
+}
+
+}  // namespace
+}  // namespace muster::host
