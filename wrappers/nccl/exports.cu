@@ -1,0 +1,163 @@
+// The functions of nccl_device_wrapper.h that Muster replaces. Parameters keep NCCL's names.
+#include "coops.cuh"
+#include "descriptions.cuh"
+#include "stored_session.cuh"
+
+#define MUSTER_EXPORT extern "C" __device__ __attribute__((always_inline))
+
+using namespace muster;
+using namespace muster::compat;
+
+namespace {
+
+using LsaSession = StoredSession<LsaDescription>;
+using GinSession = StoredSession<GinDescription>;
+using HierarchicalSession = StoredSession<HierarchicalDescription>;
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 31, 0)
+using NetArgument = const ncclGin_C*;
+MUSTER_DEVICE const ncclGin_C& gin_of(const ncclGin_C* net) { return *net; }
+#else
+using NetArgument = ncclGin_C;
+MUSTER_DEVICE const ncclGin_C& gin_of(const ncclGin_C& net) { return net; }
+#endif
+
+/// NCCL deals the communicator's contexts round its connections, and keeps only the two parts.
+MUSTER_DEVICE GinContext context_of(const ncclGin_C& gin) {
+  return static_cast<GinContext>(gin.contextId * gin.nConnections + gin.connectionId);
+}
+
+MUSTER_DEVICE Order order_of(cuda::memory_order order) {
+  if (order == cuda::memory_order_relaxed) return Order::relaxed;
+  if (order == cuda::memory_order_release) return Order::release;
+  if (order == cuda::memory_order_acquire || order == cuda::memory_order_consume) {
+    return Order::acquire;
+  }
+  return Order::acq_rel;
+}
+
+/// `put` is what NCCL's Put stands for in the caller's kind of barrier.
+MUSTER_DEVICE Fence fence_of(ncclGinFenceLevel fence, Fence put) {
+  return ((fence & ncclGinFenceLevel::Put) != 0 ? put : Fence::none) |
+         ((fence & ncclGinFenceLevel::Get) != 0 ? Fence::get : Fence::none);
+}
+
+MUSTER_DEVICE ncclMultimemHandle multimem_if(bool wanted, ncclMultimemHandle handle) {
+  return {wanted ? handle.mcBasePtr : nullptr};
+}
+
+}  // namespace
+
+MUSTER_EXPORT void* ncclGetPeerPointerTeam(ncclWindow_t w, size_t offset, ncclTeam tm, int peer) {
+  return ncclGetPeerPointer(w, offset, tm, peer);
+}
+
+// Coops
+
+MUSTER_EXPORT void ncclCoopAnyInitThread(ncclCoopAny* coop) { construct(coop, Thread{}); }
+
+MUSTER_EXPORT void ncclCoopAnyInitWarp(ncclCoopAny* coop) { construct(coop, Warp{}); }
+
+MUSTER_EXPORT void ncclCoopAnyInitLanes(ncclCoopAny* coop, uint32_t lane_mask) {
+  construct(coop, existing_lanes(lane_mask));
+}
+
+MUSTER_EXPORT void ncclCoopAnyInitWarpSpan(ncclCoopAny* coop, int warp0, int nWarps, int id) {
+  construct(coop, WarpSpan{warp0, nWarps, id});
+}
+
+MUSTER_EXPORT void ncclCoopAnyInitCta(ncclCoopAny* coop) { construct(coop, Cta{}); }
+
+MUSTER_EXPORT int ncclCoopThreadRank(const ncclCoopAny* coop) { return rank_in(*coop); }
+
+MUSTER_EXPORT int ncclCoopSize(const ncclCoopAny* coop) { return size_of(*coop); }
+
+MUSTER_EXPORT int ncclCoopNumThreads(const ncclCoopAny* coop) { return size_of(*coop); }
+
+MUSTER_EXPORT void ncclCoopSync(const ncclCoopAny* coop) { synchronise(*coop); }
+
+// The LSA barrier
+
+MUSTER_EXPORT size_t ncclLsaBarrierSession_C_size() { return sizeof(ncclLsaBarrierSession_C); }
+
+MUSTER_EXPORT void ncclLsaBarrierSessionInit(ncclLsaBarrierSession_C* session, ncclCoopAny coop,
+                                             const ncclDevComm& comm, ncclTeam team,
+                                             ncclLsaBarrierHandle handle, uint32_t index,
+                                             bool multimem, ncclMultimemHandle mmHandle) {
+  const detail::LsaView view = detail::lsa_view(comm, team, handle, multimem_if(multimem, mmHandle),
+                                                label(detail::WaitKind::lsa, index));
+  LsaSession::open(session, coop, LsaDescription(view));
+}
+
+MUSTER_EXPORT void ncclLsaBarrierSessionArrive(ncclLsaBarrierSession_C* session,
+                                               ncclCoopAny /*coop*/, cuda::memory_order order) {
+  LsaSession::in(session).arrive(order_of(order));
+}
+
+MUSTER_EXPORT void ncclLsaBarrierSessionWait(ncclLsaBarrierSession_C* session, ncclCoopAny /*coop*/,
+                                             cuda::memory_order order) {
+  LsaSession::in(session).wait(order_of(order));
+}
+
+MUSTER_EXPORT void ncclLsaBarrierSessionSync(ncclLsaBarrierSession_C* session, ncclCoopAny /*coop*/,
+                                             cuda::memory_order order) {
+  LsaSession::in(session).sync_or_wait(order_of(order));
+}
+
+// The GIN barrier
+
+MUSTER_EXPORT size_t ncclGinBarrierSession_C_size() { return sizeof(ncclGinBarrierSession_C); }
+
+MUSTER_EXPORT void ncclGinBarrierSessionInit(ncclGinBarrierSession_C* session, ncclCoopAny coop,
+                                             NetArgument net, ncclTeam team,
+                                             ncclGinBarrierHandle handle, uint32_t index) {
+  const ncclGin_C& gin = gin_of(net);
+  GinSession::open(session, coop, {&gin.comm, team, handle, index, context_of(gin)});
+}
+
+MUSTER_EXPORT void ncclGinBarrierSessionInitAllContexts(ncclGinBarrierSession_C* session,
+                                                        ncclCoopAny coop, const ncclDevComm& comm,
+                                                        ncclTeam team, ncclGinBarrierHandle handle,
+                                                        uint32_t index) {
+  GinSession::open(session, coop, {&comm, team, handle, index, GinContext::all});
+}
+
+MUSTER_EXPORT void ncclGinBarrierSessionSync(ncclGinBarrierSession_C* session, ncclCoopAny /*coop*/,
+                                             cuda::memory_order order, ncclGinFenceLevel fence) {
+  GinSession::in(session).sync(order_of(order), fence_of(fence, Fence::put));
+}
+
+// The hierarchical barrier
+
+MUSTER_EXPORT size_t ncclBarrierSession_C_size() { return sizeof(ncclBarrierSession_C); }
+
+MUSTER_EXPORT void ncclBarrierSessionInit(ncclBarrierSession_C* session, ncclCoopAny coop,
+                                          ncclTeam innerTeam, ncclTeam outerTeam, NetArgument net,
+                                          ncclLsaBarrierHandle innerBarHandle,
+                                          ncclGinBarrierHandle outerBarHandle, uint32_t index,
+                                          bool multimem, ncclMultimemHandle innerMmHandle) {
+  const ncclGin_C& gin = gin_of(net);
+  const detail::HierarchicalView view = detail::hierarchical_view(
+      gin.comm, innerTeam, innerBarHandle, multimem_if(multimem, innerMmHandle), outerTeam,
+      outerBarHandle, label(detail::WaitKind::hierarchical, index), context_of(gin));
+  HierarchicalSession::open(session, coop, {&gin.comm, view});
+}
+
+MUSTER_EXPORT void ncclBarrierSessionSync(ncclBarrierSession_C* session, ncclCoopAny /*coop*/,
+                                          cuda::memory_order order, ncclGinFenceLevel fence) {
+  HierarchicalSession::in(session).sync(order_of(order), fence_of(fence, Fence::rail_put));
+}
+
+// Destructors, which older wrappers lack
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
+MUSTER_EXPORT void ncclLsaBarrierSessionDestroy(ncclLsaBarrierSession_C* session) {
+  LsaSession::in(session).close();
+}
+
+MUSTER_EXPORT void ncclGinBarrierSessionDestroy(ncclGinBarrierSession_C* /*session*/) {}
+
+MUSTER_EXPORT void ncclBarrierSessionDestroy(ncclBarrierSession_C* session) {
+  HierarchicalSession::in(session).close();
+}
+#endif
