@@ -5,6 +5,7 @@
 
 extern "C" const unsigned long long bench_muster_bitcode[];
 extern "C" const unsigned long long bench_nccl_bitcode[];
+extern "C" const unsigned long long bench_nccl_compat_bitcode[];
 
 namespace muster::bench {
 namespace {
@@ -31,6 +32,10 @@ void measure_bitcode(Rig& rig) {
     // Before 2.32 NCCL's wrapper cannot save its epoch, so only its first launch is a barrier.
 #if defined(HAVE_NCCL_BITCODE) && NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
     rig.measure(figure("NCCL bitcode"), load(bench_nccl_bitcode), {threads}, nccl.data());
+#endif
+#ifdef HAVE_NCCL_BITCODE
+    rig.measure(figure("NCCL wrapper on Muster"), load(bench_nccl_compat_bitcode), {threads},
+                nccl.data());
 #endif
     measure_templates(rig, figure("Muster templates"), {threads});
     rig.measure(figure("Muster bitcode"), load(bench_muster_bitcode), {threads},
