@@ -17,6 +17,10 @@ class CopyEngine : Immovable {
  public:
   enum class Queue { reads, writes };
 
+  static bool is_one_store(const std::byte* target, std::size_t size) {
+    return (size == 4 || size == 8) && reinterpret_cast<std::uintptr_t>(target) % size == 0;
+  }
+
   virtual ~CopyEngine() = default;
 
   /// The host side of every copy, and every counter, lies in here.
@@ -24,7 +28,7 @@ class CopyEngine : Immovable {
 
   virtual void copy_out(Queue queue, std::span<std::byte> target, const std::byte* source) = 0;
 
-  /// On the queue of writes. An aligned 4 or 8 bytes are one store, and are taken at once.
+  /// On the queue of writes. What `is_one_store` is taken at once, and may lie anywhere.
   virtual void copy_in(std::byte* target, std::span<const std::byte> source) = 0;
 
   /// Sets `counter` to `value`, with release ordering, after all that the queue holds.

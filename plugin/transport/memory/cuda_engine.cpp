@@ -49,7 +49,7 @@ class CudaEngine final : public CopyEngine {
 
   void copy_in(std::byte* target, std::span<const std::byte> source) override {
     const std::size_t size = source.size();
-    if ((size == 4 || size == 8) && device_pointer(target) % size == 0) {
+    if (is_one_store(target, size)) {
       std::uint64_t value = 0;
       std::memcpy(&value, source.data(), size);
       stores_.push_back(store(device_pointer(target), value, size));
