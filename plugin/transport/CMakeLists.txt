@@ -10,7 +10,7 @@ add_library(muster_transport_core STATIC
   core/caretaker.cpp core/communicator.cpp core/inbox.cpp core/link.cpp core/message.cpp
   core/outbox.cpp core/regions.cpp
   memory/cuda_context.cpp memory/cuda_engine.cpp memory/cuda_relocation.cpp
-  memory/device_memory.cpp
+  memory/device_memory.cpp memory/host_memory.cpp
   network/interface.cpp network/rendezvous.cpp network/socket.cpp network/ucx_library.cpp
   network/ucx_network.cpp)
 target_include_directories(muster_transport_core PUBLIC .)

@@ -68,10 +68,11 @@ bool Communicator::wait(Lock& lock, Duration timeout, Condition is_met) {
 /// Waits for as long as things move. Links to stalled peers fail meanwhile, which frees their work.
 template <class Condition>
 bool Communicator::drain(Lock& lock, Condition is_met) {
+  if (wait(lock, teardown_patience, is_met)) return true;
   ++draining_threads_;
   bool is_drained = false;
   for (std::uint64_t before = -1; !is_drained && std::exchange(before, movement()) != movement();) {
-    is_drained = wait(lock, 2 * teardown_patience, is_met);
+    is_drained = wait(lock, teardown_patience, is_met);
   }
   --draining_threads_;
   return is_drained;
@@ -175,7 +176,9 @@ std::shared_ptr<Region> Communicator::make_region(const Registration& registrati
   }
   auto region =
       std::make_shared<Region>(Region{registration.base, registration.size, &host_memory_});
-  if (!registration.is_on_device || registration.size == 0) return region;
+  if (region->size == 0) return region;
+  // NCCL also calls it host memory where only a GPU has been given access to it.
+  if (!registration.is_on_device && HostMemory::can_reach(region->base)) return region;
 
   const int device = devices_.owner_of(region->base);
   if (registration.signals_are_never_reset) {

@@ -24,8 +24,10 @@ void record(int level, unsigned long, const char*, int, const char* format, ...)
   std::vsnprintf(line.data(), line.size(), format, arguments);
   va_end(arguments);
   const std::lock_guard lock(log_mutex);
-  constexpr std::size_t enough = 64 << 10;
-  if (logs[level].size() < enough) logs[level].append(line.data()).append("\n");
+  // Never grows, because a test watches the heap.
+  std::string& log = logs[level];
+  log.reserve(64 << 10);
+  if (log.size() + line.size() < log.capacity()) log.append(line.data()).append("\n");
 }
 
 void* open_library() {

@@ -10,7 +10,7 @@
 namespace muster::transport {
 namespace {
 
-constexpr std::size_t small_slots = 128;
+constexpr std::size_t small_slots = 127;  // with the rest, just under 10 MiB
 constexpr std::size_t large_slots = 8;
 constexpr std::size_t counter_size = 64;  // a cache line of its own
 constexpr std::size_t word_size = sizeof(std::uint64_t);

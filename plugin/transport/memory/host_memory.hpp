@@ -7,6 +7,8 @@ namespace muster::transport {
 
 class HostMemory final : public Memory {
  public:
+  static bool can_reach(const std::byte* address);
+
   std::optional<Reading> read(std::byte* source, std::size_t size) override {
     return Reading{Buffer(source, size), {}};
   }

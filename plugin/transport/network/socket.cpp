@@ -1,16 +1,58 @@
 #include "network/socket.hpp"
 
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <mutex>
+#include <set>
 
 namespace muster::transport {
 namespace {
 
 constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+/// A forked child, such as a data loader, would keep the connections of a killed parent open, and
+/// so hide its death. In the child, each descriptor therefore turns into /dev/null.
+class OpenSockets {
+ public:
+  static OpenSockets& get() {
+    static auto& sockets = *new OpenSockets;  // outlives threads that run during exit
+    return sockets;
+  }
+
+  void add(int descriptor) {
+    const std::lock_guard lock(mutex_);
+    descriptors_.insert(descriptor);
+  }
+
+  void close(int descriptor) {
+    const std::lock_guard lock(mutex_);
+    descriptors_.erase(descriptor);
+    ::close(descriptor);
+  }
+
+ private:
+  OpenSockets() {
+    pthread_atfork([] { get().mutex_.lock(); }, [] { get().mutex_.unlock(); },
+                   [] { get().leave_to_parent(); });
+  }
+
+  void leave_to_parent() {
+    if (const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC); nothing >= 0) {
+      for (const int descriptor : descriptors_) dup3(nothing, descriptor, O_CLOEXEC);
+      ::close(nothing);
+    }
+    mutex_.unlock();
+  }
+
+  std::mutex mutex_;
+  std::set<int> descriptors_;
+};
 
 std::size_t bytes_moved(ssize_t result) {
   if (result >= 0) return result;
@@ -57,11 +99,10 @@ Socket Socket::connect(const SocketAddress& address) {
   return socket;
 }
 
+Socket::Socket(int descriptor) : descriptor_(descriptor) { OpenSockets::get().add(descriptor); }
+
 Socket::~Socket() {
-  if (descriptor_ < 0) return;
-  // A forked child may hold the descriptor too, and closing alone would tell the peer nothing.
-  shutdown(descriptor_, SHUT_RDWR);
-  close(descriptor_);
+  if (descriptor_ >= 0) OpenSockets::get().close(descriptor_);
 }
 
 std::optional<Socket> Socket::accept() const {

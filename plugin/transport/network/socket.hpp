@@ -1,4 +1,4 @@
-// TCP sockets that never block.
+// TCP sockets that never block, and that no child process inherits.
 #pragma once
 
 #include <netinet/in.h>
@@ -51,7 +51,7 @@ class Socket {
   int descriptor() const { return descriptor_; }
 
  private:
-  explicit Socket(int descriptor) : descriptor_(descriptor) {}
+  explicit Socket(int descriptor);
   static Socket open(int family);
 
   int descriptor_ = -1;

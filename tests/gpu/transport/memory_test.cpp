@@ -1,11 +1,10 @@
 // The plugin on CUDA memory without NCCL, so that what it takes from the GPU can be counted.
-#include <cuda.h>
 #include <gmock/gmock.h>
 
 #include <cstdlib>
 
 #include "demo/client.hpp"
-#include "support/ranks.hpp"
+#include "mapping.hpp"
 
 namespace muster::test {
 namespace {
@@ -16,61 +15,6 @@ using transport::demo::LoadedPlugin;
 namespace v14 = transport::v14;
 
 constexpr std::size_t mebibyte = 1 << 20;
-
-#define DRIVER(function) find_in_driver<decltype(&function)>(#function)
-
-template <class Function>
-Function find_in_driver(const char* name) {
-  void* address = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &address, CUDA_VERSION, cudaEnableDefault));
-  return reinterpret_cast<Function>(address);
-}
-
-/// Device memory as NCCL allocates it for signals: mapped, and not to be shared.
-class Mapping : transport::Immovable {
- public:
-  static constexpr std::size_t size = 2 * mebibyte;
-
-  explicit Mapping(int device = 0) {
-    check(cudaSetDevice(device));
-    const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                         .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
-    const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    EXPECT_EQ(DRIVER(cuMemCreate)(&pages_, size, &properties, 0), CUDA_SUCCESS);
-    EXPECT_EQ(DRIVER(cuMemAddressReserve)(&address_, size, 0, 0, 0), CUDA_SUCCESS);
-    EXPECT_EQ(DRIVER(cuMemMap)(address_, size, 0, pages_, 0), CUDA_SUCCESS);
-    EXPECT_EQ(DRIVER(cuMemSetAccess)(address_, size, &access, 1), CUDA_SUCCESS);
-  }
-  ~Mapping() {
-    EXPECT_EQ(DRIVER(cuMemUnmap)(address_, size), CUDA_SUCCESS);
-    EXPECT_EQ(DRIVER(cuMemRelease)(pages_), CUDA_SUCCESS);
-    EXPECT_EQ(DRIVER(cuMemAddressFree)(address_, size), CUDA_SUCCESS);
-  }
-
-  std::span<std::byte> bytes() const { return {reinterpret_cast<std::byte*>(address_), size}; }
-
-  bool has_its_own_pages() const {
-    CUmemGenericAllocationHandle pages = 0;
-    EXPECT_EQ(DRIVER(cuMemRetainAllocationHandle)(&pages, bytes().data()), CUDA_SUCCESS);
-    DRIVER(cuMemRelease)(pages);
-    return pages == pages_;
-  }
-
-  void set_word(std::uint64_t value) const {
-    check(cudaMemcpy(bytes().data(), &value, sizeof value, cudaMemcpyDefault));
-    check(cudaDeviceSynchronize());
-  }
-
-  std::uint64_t word() const {
-    std::uint64_t value = 0;
-    check(cudaMemcpy(&value, bytes().data(), sizeof value, cudaMemcpyDefault));
-    return value;
-  }
-
- private:
-  CUmemGenericAllocationHandle pages_ = 0;
-  CUdeviceptr address_ = 0;
-};
 
 long free_mebibytes() {
   std::size_t free = 0;
@@ -177,9 +121,11 @@ TEST_F(Memory, EachRegionIsReachedThroughItsOwnDevice) {
   int devices = 0;
   check(cudaGetDeviceCount(&devices));
   if (devices < 2) GTEST_SKIP() << "needs two GPUs";
-  const Mapping far(devices - 1);
+  check(cudaSetDevice(devices - 1));
+  const Mapping far;
   far.set_word(7);
-  const Mapping near(0);
+  check(cudaSetDevice(0));
+  const Mapping near;
   const Client client(alone);
   const At source{client.add_region(far.bytes(), v14::cuda_pointer)};
   const At target{client.add_region(near.bytes(), v14::cuda_pointer)};

@@ -1,7 +1,9 @@
 // Puts, gets and signals from kernels, through real NCCL and the plugin.
 #include <algorithm>
+#include <thread>
 
 #include "fixture.cuh"
+#include "mapping.hpp"
 
 namespace muster::test {
 namespace {
@@ -203,6 +205,77 @@ TEST(Transfer, SignalsFromManySendersCountRightAcrossResets) {
     rank.launch(add_and_reset, 1, 32, gin.comm, word.handle, right_sums.handle);
     EXPECT_EQ(right_sums.word(0), rank.rank == 0 ? 40U : 0U);
   });
+}
+
+TEST(Transfer, NcclMayUnloadThePluginAndLoadItAgain) {
+  release_ranks();
+  expect_rounds_in_step<ncclTeamTagWorld>(NCCL_GIN_CONNECTION_FULL);
+}
+
+/// Posts more than NCCL's queue holds, so the kernel ends only if dropped requests complete.
+__global__ void put_out_of_bounds(ncclDevComm comm, ncclWindow_t window) {
+  const ncclGin gin(comm, 0);
+  if (comm.rank != 0) return;
+  gin.put(ncclTeamWorld(comm), 1, window, std::size_t{1} << 36, window, 0, 8);
+  for (int i = 0; i < 1000; ++i) {
+    gin.signal(ncclTeamWorld(comm), 1, ncclGin_StrongVASignalInc{window, 0});
+  }
+  gin.flush(ncclCoopThread());
+}
+
+TEST(Transfer, ABadPutIsAnErrorOnBothRanksAndHangsNothing) {
+  run_ranks(2, [](const Rank& rank) {
+    const Window window(rank, 8);
+    Gin gin(rank);
+    gin.expected_error = ncclRemoteError;
+    rank.launch(put_out_of_bounds, 1, 1, gin.comm, window.handle);
+    rank.finish();
+    for (ncclResult_t error = ncclSuccess; error == ncclSuccess; std::this_thread::yield()) {
+      check(ncclCommGetAsyncError(rank.nccl, &error));
+    }
+    EXPECT_EQ(window.word(0), 0U);
+  });
+  release_ranks();
+}
+
+__global__ void put_across_segments(ncclDevComm comm, ncclWindow_t window, std::size_t half) {
+  const ncclGin gin(comm, 0);
+  gin.put(ncclTeamWorld(comm), 1 - comm.rank, window, half, window, 0, half, ncclGin_None(),
+          ncclGin_None(), ncclCoopCta(), ncclGin_None(), cuda::thread_scope_thread,
+          cuda::thread_scope_device, ncclGinOptFlagsDefault, ncclGin_SegmentMixed());
+  world_barrier(gin);
+}
+
+/// Each rank puts the first half of its window into the second half of the other's.
+void expect_put_within(const std::vector<CUmemLocationType>& segments) {
+  run_ranks(2, [&](const Rank& rank) {
+    const Mapping mapping(segments, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    auto* bytes = reinterpret_cast<std::uint8_t*>(mapping.bytes().data());
+    const std::size_t half = mapping.bytes().size() / 2;
+    ncclWindow_t window = nullptr;
+    check(ncclCommWindowRegister(rank.nccl, bytes, 2 * half, &window, NCCL_WIN_COLL_SYMMETRIC));
+    {
+      const Gin gin(rank);
+      rank.launch(fill_or_count, 8, 512, window, 2 * half, rank.rank, nullptr);
+      rank.finish();
+      rank.launch(put_across_segments, 1, 32, gin.comm, window, half);
+      EXPECT_TRUE(rank.read(bytes + half, half) == pattern_bytes(next(rank), 0, half));
+    }
+    check(ncclCommWindowDeregister(rank.nccl, window));
+    rank.rendezvous();
+  });
+}
+
+TEST(Segments, AWindowMayBeSeveralAllocations) {
+  expect_put_within(std::vector(3, CU_MEM_LOCATION_TYPE_DEVICE));
+}
+
+TEST(Segments, AWindowMayLiePartlyInHostMemory) {
+  expect_put_within({CU_MEM_LOCATION_TYPE_DEVICE, CU_MEM_LOCATION_TYPE_HOST_NUMA});
+}
+
+TEST(Segments, AWindowMayLieWhollyInHostMemory) {
+  expect_put_within({CU_MEM_LOCATION_TYPE_HOST_NUMA});
 }
 
 TEST(Transfer, HostSidePutAndWaitDeliverEagerlyAndFromAGraph) {

@@ -27,8 +27,8 @@ void freeze(const Rank& rank, int victim) {
     std::getline(std::ifstream(thread.path() / "stat"), status);
     return status.find(") T ") != std::string::npos;
   };
-  while (!std::ranges::all_of(std::filesystem::directory_iterator(concat("/proc/", process, "/task")),
-                              is_stopped)) {
+  while (!std::ranges::all_of(
+      std::filesystem::directory_iterator(concat("/proc/", process, "/task")), is_stopped)) {
     std::this_thread::sleep_for(1ms);
   }
 }
@@ -51,64 +51,95 @@ void poll_for(const Client& client, Clock::duration time) {
 }
 
 TEST_P(Faults, AKilledPeerIsNamedWhenNothingIsInFlight) {
-  run_job(
-      3,
-      [](const Rank& rank) {
-        Member member(rank);
-        member.pass_round();
-        poll_for(member.client, 50ms);
-        if (rank.rank == 2) raise(SIGKILL);
-        const auto start = Clock::now();
-        member.await_error();
-        EXPECT_LT(Clock::now() - start, 10s);
-        EXPECT_THAT(LoadedPlugin::log(), HasSubstr("dropping all traffic with rank 2"));
+  run_job(3,
+          [](const Rank& rank) {
+            Member member(rank);
+            member.pass_round();
+            poll_for(member.client, 50ms);
+            if (rank.rank == 2) raise(SIGKILL);
+            const auto start = Clock::now();
+            member.await_error();
+            EXPECT_LT(Clock::now() - start, 10s);
+            EXPECT_THAT(LoadedPlugin::log(), HasSubstr("dropping all traffic with rank 2"));
 
-        // The survivors still reach each other.
-        member.client.signal(1 - rank.rank, {member.signals, 8});
-        member.client.wait(member.words[1], 1);
-      },
-      {2});
+            // The survivors still reach each other.
+            member.client.signal(1 - rank.rank, {member.signals, 8});
+            member.client.wait(member.words[1], 1);
+          },
+          {2});
+}
+
+TEST_P(Faults, AKilledPeerIsNoticedThoughItsForkedChildLivesOn) {
+  run_job(2,
+          [](const Rank& rank) {
+            Member member(rank);
+            member.pass_round();
+            poll_for(member.client, 50ms);
+            if (rank.rank == 1) {
+              if (fork() != 0) raise(SIGKILL);
+              while (kill(rank.board.processes[0], 0) == 0) usleep(10'000);
+              _exit(0);
+            }
+            const auto start = Clock::now();
+            member.await_error();
+            EXPECT_LT(Clock::now() - start, 10s);
+          },
+          {1});
+}
+
+TEST(Teardown, DoesNotWaitLongForAFrozenPeer) {
+  run_job(2,
+          [](const Rank& rank) {
+            setenv("MUSTER_TRANSPORT_STALL_TIMEOUT", "never", 1);
+            std::optional<Member> member(rank);
+            member->pass_round();
+            while (rank.rank == 1) pause();
+            freeze(rank, 1);
+            fill_queue(*member, 1);
+            member.reset();
+            EXPECT_THAT(LoadedPlugin::log(), HasSubstr("rank 1: it has not answered for 5 s"));
+            kill(rank.board.processes[1], SIGKILL);
+          },
+          {1});
 }
 
 TEST_P(Faults, AFullQueueForAKilledPeerCompletesAsDropped) {
-  run_job(
-      2,
-      [](const Rank& rank) {
-        Member member(rank);
-        member.pass_round();
-        while (rank.rank == 1) pause();
-        freeze(rank, 1);
-        const std::vector<void*> requests = fill_queue(member, 1);
-        poll_for(member.client, 20ms);
-        const auto start = Clock::now();
-        kill(rank.board.processes[1], SIGKILL);
-        for (void* request : requests) member.client.wait(request);
-        for (void* request : fill_queue(member, 1)) member.client.wait(request);
-        EXPECT_TRUE(member.client.has_error());
-        EXPECT_LT(Clock::now() - start, 10s);
-        EXPECT_THAT(LoadedPlugin::log(), HasSubstr("rank 1"));
-      },
-      {1});
+  run_job(2,
+          [](const Rank& rank) {
+            Member member(rank);
+            member.pass_round();
+            while (rank.rank == 1) pause();
+            freeze(rank, 1);
+            const std::vector<void*> requests = fill_queue(member, 1);
+            poll_for(member.client, 20ms);
+            const auto start = Clock::now();
+            kill(rank.board.processes[1], SIGKILL);
+            for (void* request : requests) member.client.wait(request);
+            for (void* request : fill_queue(member, 1)) member.client.wait(request);
+            EXPECT_TRUE(member.client.has_error());
+            EXPECT_LT(Clock::now() - start, 10s);
+            EXPECT_THAT(LoadedPlugin::log(), HasSubstr("rank 1"));
+          },
+          {1});
 }
 
 TEST_P(Faults, ASenderKilledInMidTransferLeavesNoSignal) {
-  run_job(
-      2,
-      [](const Rank& rank) {
-        Member member(rank, 16 << 20);
-        member.pass_round();
-        if (rank.rank == 1) {
-          freeze(rank, 0);
-          member.client.put_signal(0, {member.source}, {member.target}, 16 << 20,
-                                   {member.signals, 8});
-          poll_for(member.client, 20ms);
-          kill(rank.board.processes[0], SIGCONT);
-          raise(SIGKILL);
-        }
-        member.await_error();
-        EXPECT_EQ(member.word(1), 0U);
-      },
-      {1});
+  run_job(2,
+          [](const Rank& rank) {
+            Member member(rank, 16 << 20);
+            member.pass_round();
+            if (rank.rank == 1) {
+              freeze(rank, 0);
+              member.client.put_signal(0, {member.source}, {member.target}, 16 << 20,
+                                       {member.signals, 8});
+              poll_for(member.client, 20ms);
+              kill(rank.board.processes[0], SIGCONT);
+              raise(SIGKILL);
+            }
+            member.await_error();
+            EXPECT_EQ(member.word(1), 0U);
+          },
+          {1});
 }
 
 TEST_P(Faults, AStalledPeerIsGivenUpOnAndSeesNoSignalWhenItWakes) {
@@ -171,7 +202,8 @@ constexpr std::array<BadRequest, 13> bad_requests{{
     {"no signal operation 7",
      [](auto& c, void* r) {
        void* request = nullptr;
-       demo::check(c.plugin->put_signal(c.context, 0, 0, r, 8, 0, r, 1, 0, r, 1, 7, true, &request));
+       demo::check(
+           c.plugin->put_signal(c.context, 0, 0, r, 8, 0, r, 1, 0, r, 1, 7, true, &request));
        return request;
      }},
 }};
@@ -196,6 +228,16 @@ TEST(BadRequests, AreReportedWriteNothingAndLetNoLaterSignalThrough) {
         rank.barrier();
       }
       EXPECT_EQ(bytes, untouched) << bad.complaint;
+    }
+  });
+}
+
+TEST(BadRequests, MemoryThatIsNotThereCannotBeRegistered) {
+  run_job(1, [](const Rank& rank) {
+    const Client client(rank);
+    for (const std::uintptr_t address : {0UL, 4096UL, huge - 3}) {
+      EXPECT_THAT([&] { client.add_region({reinterpret_cast<std::byte*>(address), 8}); },
+                  testing::Throws<Error>());
     }
   });
 }

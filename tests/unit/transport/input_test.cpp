@@ -26,8 +26,10 @@ Settings settings_with(const char* name, const char* value) {
 
 TEST(Settings, TimesAreReadAsPeopleTypeThem) {
   const std::vector<std::pair<const char*, Duration>> cases{
-      {"90", 90s},      {" 1.5 S ", 1500ms}, {"250ms", 250ms}, {"2 Min", 2min},
-      {"1 hour", 1h},   {"Never", never},    {"0", never},     {"inf", never},
+      {"90", 90s},      {" 1.5 S ", 1500ms},
+      {"250ms", 250ms}, {"2 Min", 2min},
+      {"1 hour", 1h},   {"Never", never},
+      {"0", never},     {"inf", never},
       {"1e300", never}, {"  ", Settings().stall_timeout}};
   for (const auto& [text, duration] : cases) {
     EXPECT_EQ(settings_with(stall_timeout, text).stall_timeout, duration) << text;

@@ -73,10 +73,21 @@ TEST_P(Life, DeregisteringWaitsUntilTheMemoryIsFree) {
   });
 }
 
+TEST_P(Life, AProcessMayExitInMidTrafficWithoutClosing) {
+  run_job(2, [](const Rank& rank) {
+    static auto& member = *new Member(rank);
+    for (int i = 0; i < 100; ++i) {
+      member.client.put(rank.next(), {member.source}, {member.target}, member.sent.size());
+    }
+    member.client.wait(member.client.get(rank.rank, {member.source}, {member.signals}, 8));
+    EXPECT_NE(member.word(0), 0U);
+  });
+}
+
 std::vector<void (*)(int)> signal_handlers() {
   std::vector<void (*)(int)> handlers;
   for (int number = 1; number < SIGRTMAX; ++number) {
-    struct sigaction action {};
+    struct sigaction action{};
     sigaction(number, nullptr, &action);
     handlers.push_back(action.sa_handler);
   }
@@ -115,6 +126,7 @@ struct Footprint {
 
 TEST(Cycles, NothingGrowsOverAThousandCommunicators) {
   run_job(2, [](const Rank& rank) {
+    setenv("UCX_MM_RX_BUFS_GROW", "16", 1);  // most of a cycle's time goes into these
     const auto cycle = [&](int count) {
       for (int i = 0; i < count; ++i) Member(rank, 16 << 10).pass_round();
     };

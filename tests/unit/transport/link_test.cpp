@@ -65,7 +65,8 @@ struct Side : Network::Receiver {
   }
 
   void fill(RegionId region, int seed) {
-    for (std::size_t i = 0; i < region_size; ++i) bytes[region][i] = std::byte(1 + (i + seed) % 251);
+    for (std::size_t i = 0; i < region_size; ++i)
+      bytes[region][i] = std::byte(1 + (i + seed) % 251);
   }
 
   void on_message(std::span<const std::byte> header, std::unique_ptr<Payload> payload) override {
@@ -94,7 +95,8 @@ class Links : public testing::TestWithParam<unsigned> {
     if (random() % 2 == 0) {
       side.step();
     } else {
-      side.engine->run_one(random() % 2 == 0 ? CopyEngine::Queue::reads : CopyEngine::Queue::writes);
+      side.engine->run_one(random() % 2 == 0 ? CopyEngine::Queue::reads
+                                             : CopyEngine::Queue::writes);
     }
   }
 
@@ -186,7 +188,8 @@ TEST_P(Links, FloodsInBothDirectionsDoNotDeadlock) {
       side->get({{on_device, 0}, {on_device, max_chunk}, any_size()});
     }
   }
-  EXPECT_TRUE(run_until([&] { return a.link.is_idle() && b.link.is_idle() && !wires.in_flight(); }));
+  EXPECT_TRUE(
+      run_until([&] { return a.link.is_idle() && b.link.is_idle() && !wires.in_flight(); }));
   EXPECT_EQ(a.word(device_signals), count);
   EXPECT_EQ(b.word(device_signals), count);
 }

@@ -49,8 +49,14 @@ std::vector<std::byte> header_from(FuzzedDataProvider& input, std::size_t& paylo
     return input.ConsumeBytes<std::byte>(input.ConsumeIntegralInRange(0, 100));
   }
   const auto place = [&] { return Place{static_cast<RegionId>(number(input)), number(input)}; };
-  const Message message{static_cast<Kind>(number(input)), 0, number(input), number(input), place(),
-                        number(input), place(), number(input)};
+  const Message message{static_cast<Kind>(number(input)),
+                        0,
+                        number(input),
+                        number(input),
+                        place(),
+                        number(input),
+                        place(),
+                        number(input)};
   payload_size = carries_data(message.kind) ? message.size : 0;
   const Header header = encode(message, {});
   return {header.begin(), header.end()};

@@ -88,14 +88,28 @@ TEST(SetUp, NamesARankWithAnotherVersion) {
 TEST(SetUp, ExplainsAnInterfaceThatIsNotThere) {
   run_job(1, [](const Rank& rank) {
     setenv("NCCL_SOCKET_IFNAME", "=no-such-wire", 1);
-    EXPECT_THAT([&] { const Client client(rank); }, ThrowsMessage<Error>(HasSubstr("no-such-wire")));
+    EXPECT_THAT([&] { const Client client(rank); },
+                ThrowsMessage<Error>(HasSubstr("no-such-wire")));
+  });
+}
+
+TEST(SetUp, WorksOverIpv6) {
+  try {
+    choose_interface(list_interfaces(), {.interfaces = "=lo", .address_family = AF_INET6});
+  } catch (const Error&) {
+    GTEST_SKIP() << "loopback has no IPv6 address";
+  }
+  run_job(2, [](const Rank& rank) {
+    setenv("NCCL_SOCKET_FAMILY", "AF_INET6", 1);
+    Member(rank).pass_round();
   });
 }
 
 /// Callers that say nothing, too little, noise, and a well-formed greeting with the wrong key.
 std::vector<Socket> pester(const SocketAddress& address, int silent_callers) {
   std::mt19937 random(1);
-  std::vector<std::vector<std::uint32_t>> speeches{{1}, std::vector<std::uint32_t>(999), {0, 0, 0, 0, 1, 4, 0}};
+  std::vector<std::vector<std::uint32_t>> speeches{
+      {1}, std::vector<std::uint32_t>(999), {0, 0, 0, 0, 1, 4, 0}};
   std::ranges::generate(speeches[1], random);
   speeches.resize(speeches.size() + silent_callers);
   std::vector<Socket> sockets;
@@ -170,7 +184,8 @@ void send_forged_and_true_messages(const Rank& rank) {
     const std::vector<std::byte> payload(size, std::byte{0xff});
     Transfer transfer = Transfer::done;
     forger.network.send(0, header, payload, delivery, transfer);
-    for (Deaf deaf; transfer == Transfer::busy; std::this_thread::yield()) forger.network.poll(deaf);
+    for (Deaf deaf; transfer == Transfer::busy; std::this_thread::yield())
+      forger.network.poll(deaf);
   };
   const auto put = [](std::uint64_t number, std::uint64_t size) {
     return Message{Kind::put, 1, number, 0, {1, 8}, size};

@@ -59,8 +59,9 @@ TEST_P(Transfer, UcxTakesThePathThatWasAskedForAndLogsThroughNccl) {
   run_job(2, [](const Rank& rank) {
     setenv("UCX_LOG_LEVEL", "info", 1);
     Member(rank).pass_round();
-    EXPECT_THAT(LoadedPlugin::log(v14::log_info),
-                testing::ContainsRegex(is_tcp() ? "UCX: .* am\\(tcp/lo" : "UCX: .* am\\([a-z]+/memory"));
+    EXPECT_THAT(
+        LoadedPlugin::log(v14::log_info),
+        testing::ContainsRegex(is_tcp() ? "UCX: .* am\\(tcp/lo" : "UCX: .* am\\([a-z]+/memory"));
     EXPECT_EQ(LoadedPlugin::log(), "");
   });
 }
@@ -89,9 +90,9 @@ TEST_P(Transfer, AWeakSignalCoversItsPutWithinARankStride) {
     Member member(rank, 1 << 20, {2, 0, 2});
     const int peer = (rank.rank + 2) % 4;
     void* request = nullptr;
-    demo::check(member.client.plugin->put_signal(member.client.context, 1, 0, member.source, 1 << 20,
-                                                 0, member.target, peer, 0, member.signals, 9,
-                                                 v14::signal_increment, false, &request));
+    demo::check(member.client.plugin->put_signal(member.client.context, 1, 0, member.source,
+                                                 1 << 20, 0, member.target, peer, 0, member.signals,
+                                                 9, v14::signal_increment, false, &request));
     member.client.wait(member.words[0], 1);
     EXPECT_EQ(member.word(0), 1U);
     EXPECT_TRUE(member.received == pattern(peer, 1 << 20));
@@ -222,15 +223,16 @@ bool shell(const std::string& command) {
 bool become_root() {
   const uid_t user = geteuid();
   if (user == 0) return true;
-  return unshare(CLONE_NEWUSER) == 0 &&
-         std::ofstream("/proc/self/uid_map") << "0 " << user << " 1" << std::flush;
+  return unshare(CLONE_NEWUSER) == 0 && std::ofstream("/proc/self/uid_map")
+                                            << "0 " << user << " 1" << std::flush;
 }
 
 /// UCX looks for interfaces in /sys, which must therefore be the new namespace's.
 bool enter_own_network() {
   return unshare(CLONE_NEWNET | CLONE_NEWNS) == 0 &&
          mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
-         mount("sysfs", "/sys", "sysfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) == 0;
+         mount("sysfs", "/sys", "sysfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) ==
+             0;
 }
 
 void pass_round_between_namespaces(const Rank& rank) {
@@ -244,7 +246,8 @@ void pass_round_between_namespaces(const Rank& rank) {
   const std::string wire = concat("wire", rank.rank);
   ASSERT_TRUE(shell(concat("ip link set lo up && ip address add 192.0.2.", rank.rank + 1,
                            "/24 dev ", wire, " && ip link set ", wire, " up")));
-  ASSERT_TRUE(shell(concat("until ip link show ", wire, " | grep -q 'state UP'; do sleep 0.05; done")));
+  ASSERT_TRUE(
+      shell(concat("until ip link show ", wire, " | grep -q 'state UP'; do sleep 0.05; done")));
   unsetenv("NCCL_SOCKET_IFNAME");
   setenv("MUSTER_TRANSPORT_SHARED_MEMORY", "off", 1);
   Member(rank).pass_round();
