@@ -12,7 +12,7 @@ add_library(muster_transport_core STATIC
   memory/cuda_context.cpp memory/cuda_engine.cpp memory/cuda_relocation.cpp
   memory/device_memory.cpp memory/host_memory.cpp
   network/interface.cpp network/rendezvous.cpp network/socket.cpp network/ucx_library.cpp
-  network/ucx_network.cpp)
+  network/ucx_network.cpp network/ucx_transfers.cpp)
 target_include_directories(muster_transport_core PUBLIC .)
 target_include_directories(muster_transport_core SYSTEM PUBLIC ${UCX_INCLUDE_DIR})
 target_compile_options(muster_transport_core PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)

@@ -35,6 +35,8 @@ struct UcxLibrary {
   MUSTER_IMPORT(ucp_ep_create);
   MUSTER_IMPORT(ucp_get_version_string);
   MUSTER_IMPORT(ucp_init_version);
+  MUSTER_IMPORT(ucp_mem_map);
+  MUSTER_IMPORT(ucp_mem_unmap);
   MUSTER_IMPORT(ucp_request_check_status);
   MUSTER_IMPORT(ucp_request_free);
   MUSTER_IMPORT(ucp_worker_create);

@@ -12,24 +12,6 @@ namespace {
 
 constexpr unsigned message_id = 0;
 
-/// Naming the memory type keeps UCX from asking CUDA about every buffer.
-ucp_request_param_t parameters_for(Transfer& transfer) {
-  return {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
-                          UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-          .user_data = &transfer,
-          .memory_type = UCS_MEMORY_TYPE_HOST};
-}
-
-void on_finished(void* request, ucs_status_t status, void* transfer) {
-  *static_cast<Transfer*>(transfer) = status == UCS_OK ? Transfer::done : Transfer::failed;
-  UcxLibrary::get().ucp_request_free(request);
-}
-
-void track(ucs_status_ptr_t request, Transfer& transfer) {
-  if (request == nullptr) transfer = Transfer::done;
-  if (UCS_PTR_IS_ERR(request)) transfer = Transfer::failed;
-}
-
 /// Copied out, so that the sender gets its shared memory back at once.
 class PushedPayload final : public Payload {
  public:
@@ -49,8 +31,8 @@ class PushedPayload final : public Payload {
 /// Holds UCX's rendezvous descriptor.
 class PulledPayload final : public Payload {
  public:
-  PulledPayload(ucp_worker_h worker, void* descriptor, std::size_t size)
-      : worker_(worker), descriptor_(descriptor), size_(size) {}
+  PulledPayload(UcxTransfers& transfers, ucp_worker_h worker, void* descriptor, std::size_t size)
+      : transfers_(transfers), worker_(worker), descriptor_(descriptor), size_(size) {}
 
   ~PulledPayload() override {
     const UcxLibrary::LogScope scope;
@@ -60,19 +42,13 @@ class PulledPayload final : public Payload {
   std::size_t size() const override { return size_; }
 
   void fetch(std::byte* target, Transfer& transfer) override {
-    const UcxLibrary::LogScope scope;
-    ucp_request_param_t parameters = parameters_for(transfer);
-    parameters.cb.recv_am = [](void* request, ucs_status_t status, std::size_t, void* user_data) {
-      on_finished(request, status, user_data);
-    };
-    transfer = Transfer::busy;
-    track(ucx_.ucp_am_recv_data_nbx(worker_, std::exchange(descriptor_, nullptr), target, size_,
-                                    &parameters),
-          transfer);
+    transfers_.fetch(worker_, descriptor_, {target, size_}, transfer);
+    descriptor_ = nullptr;
   }
 
  private:
   const UcxLibrary& ucx_ = UcxLibrary::get();
+  UcxTransfers& transfers_;
   ucp_worker_h worker_;
   void* descriptor_;
   std::size_t size_;
@@ -116,6 +92,7 @@ ucp_worker_h open_worker(ucp_context_h context) {
 UcxNetwork::UcxNetwork(const Interface& interface, const Settings& settings)
     : stall_timeout_(settings.stall_timeout),
       context_(open_context(interface, settings), ucx_.ucp_cleanup),
+      transfers_(std::make_unique<UcxTransfers>(context_.get())),
       worker_(open_worker(context_.get()), ucx_.ucp_worker_destroy) {
   const ucp_am_handler_param_t handler{
       .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
@@ -140,6 +117,7 @@ UcxNetwork::~UcxNetwork() {
   }
   for (void* request : closing_) ucx_.ucp_request_free(request);
   worker_.reset();
+  transfers_.reset();
   context_.reset();
 }
 
@@ -177,19 +155,11 @@ void UcxNetwork::connect(std::vector<Contact> contacts) {
 
 void UcxNetwork::send(int peer, std::span<const std::byte> header,
                       std::span<const std::byte> payload, Delivery delivery, Transfer& transfer) {
-  if (peers_[peer].endpoint == nullptr) {
+  if (ucp_ep_h endpoint = peers_[peer].endpoint) {
+    transfers_->send(endpoint, message_id, header, payload, delivery, transfer);
+  } else {
     transfer = Transfer::failed;
-    return;
   }
-  const UcxLibrary::LogScope scope;
-  ucp_request_param_t parameters = parameters_for(transfer);
-  parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-  parameters.flags = delivery == Delivery::pull ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
-  parameters.cb.send = on_finished;
-  transfer = Transfer::busy;
-  track(ucx_.ucp_am_send_nbx(peers_[peer].endpoint, message_id, header.data(), header.size(),
-                             payload.data(), payload.size(), &parameters),
-        transfer);
 }
 
 ucs_status_t UcxNetwork::on_active_message(void* self, const void* header, std::size_t header_size,
@@ -201,7 +171,7 @@ ucs_status_t UcxNetwork::on_active_message(void* self, const void* header, std::
     const auto* first = static_cast<const std::byte*>(header);
     Arrival& arrival = network.arrivals_.emplace_back(Arrival{{first, first + header_size}});
     if ((parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-      arrival.payload = std::make_unique<PulledPayload>(network.worker_.get(), data, size);
+      arrival.payload = std::make_unique<PulledPayload>(*network.transfers_, network.worker_.get(), data, size);
       return UCS_INPROGRESS;
     }
     if (size > 0) {
@@ -222,6 +192,7 @@ void UcxNetwork::poll(Receiver& receiver) {
     ucx_.ucp_worker_progress(worker_.get());
     if (arrivals_.size() == before) break;
   }
+  transfers_->collect();
   if (std::exchange(is_out_of_memory_, false)) throw std::bad_alloc();
   for (; !arrivals_.empty(); arrivals_.pop_front()) {
     receiver.on_message(arrivals_.front().header, std::move(arrivals_.front().payload));

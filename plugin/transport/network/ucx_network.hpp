@@ -8,7 +8,7 @@
 #include "network/interface.hpp"
 #include "network/network.hpp"
 #include "network/rendezvous.hpp"
-#include "network/ucx_library.hpp"
+#include "network/ucx_transfers.hpp"
 
 namespace muster::transport {
 
@@ -51,6 +51,7 @@ class UcxNetwork final : public Network {
   Duration stall_timeout_;
   std::vector<Peer> peers_;
   std::unique_ptr<ucp_context, void (*)(ucp_context_h)> context_;
+  std::unique_ptr<UcxTransfers> transfers_;
   std::unique_ptr<ucp_worker, void (*)(ucp_worker_h)> worker_;
   std::vector<void*> closing_;  ///< UCX's requests to close endpoints
   std::deque<Arrival> arrivals_;

@@ -223,19 +223,23 @@ __global__ void put_out_of_bounds(ncclDevComm comm, ncclWindow_t window) {
   gin.flush(ncclCoopThread());
 }
 
-TEST(Transfer, ABadPutIsAnErrorOnBothRanksAndHangsNothing) {
-  run_ranks(2, [](const Rank& rank) {
-    const Window window(rank, 8);
-    Gin gin(rank);
-    gin.expected_error = ncclRemoteError;
-    rank.launch(put_out_of_bounds, 1, 1, gin.comm, window.handle);
-    rank.finish();
-    for (ncclResult_t error = ncclSuccess; error == ncclSuccess; std::this_thread::yield()) {
-      check(ncclCommGetAsyncError(rank.nccl, &error));
+TEST(Transfer, ABadPutIsAnErrorOnBothRanksAndTheCommunicatorCanBeAborted) {
+  run_ranks(2, [](const Rank& healthy) {
+    Rank rank = healthy;
+    check(ncclCommSplit(healthy.nccl, 0, healthy.rank, &rank.nccl, nullptr));
+    {
+      const Window window(rank, 8);
+      Gin gin(rank);
+      gin.expected_error = ncclRemoteError;
+      rank.launch(put_out_of_bounds, 1, 1, gin.comm, window.handle);
+      rank.finish();
+      for (ncclResult_t error = ncclSuccess; error == ncclSuccess; std::this_thread::yield()) {
+        check(ncclCommGetAsyncError(rank.nccl, &error));
+      }
+      EXPECT_EQ(window.word(0), 0U);
     }
-    EXPECT_EQ(window.word(0), 0U);
+    check(ncclCommAbort(rank.nccl));
   });
-  release_ranks();
 }
 
 __global__ void put_across_segments(ncclDevComm comm, ncclWindow_t window, std::size_t half) {
