@@ -171,7 +171,8 @@ ucs_status_t UcxNetwork::on_active_message(void* self, const void* header, std::
     const auto* first = static_cast<const std::byte*>(header);
     Arrival& arrival = network.arrivals_.emplace_back(Arrival{{first, first + header_size}});
     if ((parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-      arrival.payload = std::make_unique<PulledPayload>(*network.transfers_, network.worker_.get(), data, size);
+      arrival.payload =
+          std::make_unique<PulledPayload>(*network.transfers_, network.worker_.get(), data, size);
       return UCS_INPROGRESS;
     }
     if (size > 0) {

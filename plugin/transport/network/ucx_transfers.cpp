@@ -38,7 +38,8 @@ ucp_request_param_t UcxTransfers::start_pull(std::span<const std::byte> bytes, T
                                     .memory_type = UCS_MEMORY_TYPE_HOST};
   ucp_mem_h memory = nullptr;
   ucx_.check(ucx_.ucp_mem_map(context_, &buffer, &memory), "register a buffer");
-  ucp_request_param_t parameters = parameters_for(pulls_.emplace_back(Pull{transfer, memory}).state);
+  ucp_request_param_t parameters =
+      parameters_for(pulls_.emplace_back(Pull{transfer, memory}).state);
   parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
   parameters.memh = memory;
   return parameters;

@@ -19,6 +19,12 @@ using demo::Rank;
 using testing::AllOf;
 using testing::HasSubstr;
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool is_sanitized = true;
+#else
+inline constexpr bool is_sanitized = false;
+#endif
+
 /// Every rank must pass its checks and exit, but for those in `killed`.
 inline void run_job(int size, const std::function<void(const Rank&)>& body,
                     const std::set<int>& killed = {}) {

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include "job.hpp"
 
@@ -76,6 +77,7 @@ TEST_P(Life, DeregisteringWaitsUntilTheMemoryIsFree) {
 TEST_P(Life, AProcessMayExitInMidTrafficWithoutClosing) {
   run_job(2, [](const Rank& rank) {
     static auto& member = *new Member(rank);
+    std::thread([] { member.client.poll_until([] { return false; }); }).detach();  // as NCCL's
     for (int i = 0; i < 100; ++i) {
       member.client.put(rank.next(), {member.source}, {member.target}, member.sent.size());
     }
@@ -132,7 +134,7 @@ TEST(Cycles, NothingGrowsOverAThousandCommunicators) {
     };
     cycle(20);
     const Footprint before;
-    cycle(1000);
+    cycle(is_sanitized ? 30 : 1000);  // a sanitizer finds a leak sooner
     const Footprint after;
     EXPECT_EQ(after.descriptors, before.descriptors);
     EXPECT_LE(after.threads, before.threads + 1) << "a joined thread can linger for a moment";

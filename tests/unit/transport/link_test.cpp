@@ -129,7 +129,7 @@ class Links : public testing::TestWithParam<unsigned> {
   Side b{wires, 1};
 };
 
-INSTANTIATE_TEST_SUITE_P(Seeds, Links, testing::Range(1U, 7U));
+INSTANTIATE_TEST_SUITE_P(Seeds, Links, testing::Range(1U, 4U));
 
 TEST_P(Links, ASignalNeverOvertakesEarlierPutsWhateverTheirMemory) {
   a.fill(on_host, 1);

@@ -193,6 +193,7 @@ class Ring {
 };
 
 TEST(LargeTransfer, APutBeyondFourGibibytesReachesItsEnd) {
+  if (is_sanitized) GTEST_SKIP() << "the shadow of 4 GiB takes minutes";
   run_job(2, [](const Rank& rank) {
     const Ring ring;
     const std::vector<std::uint8_t> lap = pattern(0, Ring::lap);
