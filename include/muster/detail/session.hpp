@@ -89,14 +89,19 @@ class Session {
 
   /// Continues a session whose state was carried elsewhere.
   MUSTER_DEVICE Session(Coop coop, const Protocol& protocol, SessionState state)
-      : coop_(coop), protocol_(protocol), valid_(coop.valid() && protocol.valid()), state_(state) {
+      : coop_(coop),
+        protocol_(protocol),
+        valid_(coop.valid() && protocol.valid()),
+        state_{state.epoch, state.round} {
     protocol_.bind(coop_);
   }
 
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  MUSTER_DEVICE SessionState state() const { return state_; }
+  // Field by field, here and above: LLVM makes a copy of the whole into one 64-bit value, in which
+  // it no longer sees the round's order and fence as constants.
+  MUSTER_DEVICE SessionState state() const { return {state_.epoch, state_.round}; }
   MUSTER_DEVICE bool valid() const { return valid_; }
   MUSTER_DEVICE bool in_round() const { return state_.round.open(); }
 
