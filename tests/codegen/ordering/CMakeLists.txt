@@ -1,0 +1,59 @@
+# Compiles each barrier with each order to PTX, and has test_ordering.py follow its fences.
+
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+# NCCL's other backends take several times as long to compile, and bring fences of their own.
+set(proxy_only -DNCCL_GIN_GDAKI_ENABLE=0 -DNCCL_GIN_GPI_ENABLE=0 -DNCCL_GIN_EFA_GDA_ENABLE=0)
+set(architectures 80 90 100)
+
+# check_ordering(<compiler> <architecture> <PTX file>...)
+function(check_ordering compiler architecture)
+  set(name ordering.${compiler}.sm_${architecture})
+  add_custom_target(muster_${name} ALL DEPENDS ${ARGN})
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_ordering.py
+                                ${compiler} ${architecture} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS codegen TIMEOUT 600)
+endfunction()
+
+foreach(architecture IN LISTS architectures)
+  set(ptx ${CMAKE_CURRENT_BINARY_DIR}/nvcc.${architecture}.ptx)
+  add_custom_command(OUTPUT ${ptx} DEPENDS kernels.cu DEPFILE ${ptx}.d
+    COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER} -std=c++17 -DNDEBUG ${proxy_only}
+            -arch=sm_${architecture} -I${PROJECT_SOURCE_DIR}/include -I${NCCL_INCLUDE_DIR}
+            -MD -MF ${ptx}.d -ptx ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${ptx}
+    VERBATIM)
+  check_ordering(nvcc ${architecture} ${ptx})
+endforeach()
+
+if(NOT MUSTER_BUILD_BITCODE)
+  return()
+endif()
+
+# The library's GIN and hierarchical barriers once more, for the proxy alone.
+block()
+  set(c_abi ${PROJECT_SOURCE_DIR}/wrappers/c)
+  set(PROJECT_BINARY_DIR ${CMAKE_CURRENT_BINARY_DIR})  # keeps it out of the libraries that ship
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  muster_add_bitcode_library(muster_proxy_barriers
+    SOURCES ${c_abi}/network_barriers.cu ${c_abi}/constant_load.ll EXPORTS "muster_*"
+    FLAGS ${proxy_only})
+endblock()
+get_target_property(proxy_barriers muster_proxy_barriers BITCODE)
+get_target_property(library muster::device BITCODE)
+
+foreach(architecture IN LISTS architectures)
+  set(llvm ${MUSTER_LLVM})
+  if(architecture GREATER 90 AND MUSTER_NEW_LLVM)
+    set(llvm ${MUSTER_NEW_LLVM})
+  endif()
+  set(files)
+  foreach(order relaxed acquire release acq_rel)
+    string(TOUPPER MUSTER_ORDER_${order} constant)
+    set(stem ${CMAKE_CURRENT_BINARY_DIR}/bitcode.${architecture}.${order})
+    muster_compile_kernel(${stem} SOURCE kernels.c ARCHITECTURE ${architecture} LLVM ${llvm}
+      BITCODE ${proxy_barriers} ${library} FLAGS -DONLY_ORDER=${order} -DONLY_CONSTANT=${constant})
+    list(APPEND files ${stem}.ptx)
+  endforeach()
+  check_ordering(bitcode ${architecture} ${files})
+  add_dependencies(muster_ordering.bitcode.sm_${architecture} muster_device muster_proxy_barriers)
+endforeach()

@@ -1,0 +1,103 @@
+"""Finds the links of a barrier's release and acquire chain in a kernel, and where they break.
+
+The chain is: the mark `produce`, coop sync, release fence, flag write; then poll, acquire, coop
+sync, the mark `consume`. A barrier of several steps repeats it from coop sync to coop sync.
+"""
+
+from collections import defaultdict
+from enum import Enum, auto
+from typing import NamedTuple
+
+SCOPED = r"\.(relaxed|acquire|release)\."
+
+
+class Finding(Enum):
+    """Something that happens on at least one path."""
+
+    WRITE_BEFORE_COOP_SYNC = auto()
+    UNRELEASED_FIRST_WRITE = auto()
+    UNRELEASED_LATER_WRITE = auto()
+    RELEASE_IN_FIRST_STEP = auto()
+    SECOND_RELEASE_IN_A_STEP = auto()
+    FENCE_AFTER_POLL = auto()
+    UNACQUIRED_POLL = auto()
+    CONSUME_BEFORE_COOP_SYNC = auto()
+
+
+class State(NamedTuple):
+    """What a thread has done since its last coop sync."""
+
+    syncs: int = 0  # since `produce`, up to 2
+    released: bool = False
+    polled: bool = False
+    loads_acquire: bool = False
+    owes_acquire: bool = False
+
+
+class Chain:
+    def __init__(self, kernel):
+        self.kernel = kernel
+        self.coop_syncs = kernel.find(r"bar(rier)?\.(sync|red)")
+        self.fences = kernel.find(r"fence|membar")
+        self.release_fences = kernel.find(r"fence\.(release|acq_rel)")
+        self.acquire_fences = kernel.find(r"fence\.(acquire|acq_rel)")
+        self.acquire_loads = kernel.find(r"ld\.acquire")
+
+        # A flag is compared by subtraction, which tells it from the words of the monitor.
+        subtracted = {
+            operand
+            for position in kernel.find(r"(sub|add)\.s32")
+            for operand in kernel.instructions[position].operands[1:]
+        }
+        self.flag_polls = {
+            position
+            for position in kernel.find(rf"ld{SCOPED}\w+\.global\.u32")
+            if kernel.instructions[position].result in subtracted
+        }
+        self.signal_polls = kernel.find(rf"ld{SCOPED}\w+\.[bu]64")
+        self.polls = self.flag_polls | self.signal_polls
+
+        # Flags and epochs are stored before a step's polls. Reports follow a poll, and no poll
+        # follows the note.
+        self._stores = kernel.find(rf"st{SCOPED}\w+\.global\.u32") & kernel.leading_to(self.polls)
+        self.multimem_adds = kernel.find(r"multimem\.red")
+        self.signal_posts = kernel.find(r"st\.global\.wt")  # how NCCL hands a signal to its proxy
+        self.flag_stores = set()
+
+        self.findings = defaultdict(set)  # and the instructions where
+        self._consume = kernel.find(r"mark\.consume")
+        assert self._consume, "the kernel has no mark `consume`"
+        (produce,) = kernel.find(r"mark\.produce")
+        kernel.walk(produce, State(), self._step, self.coop_syncs)
+
+    def _step(self, state, position):
+        def note(finding, happened=True):
+            if happened:
+                self.findings[finding].add(str(self.kernel.instructions[position]))
+
+        if position in self.coop_syncs:
+            note(Finding.UNACQUIRED_POLL, state.owes_acquire)
+            return State(syncs=min(state.syncs + 1, 2))
+        if position in self.polls:
+            # Beside polls that acquire, a relaxed load only looks for whom to blame.
+            acquires = state.loads_acquire or position in self.acquire_loads
+            owes = state.owes_acquire or not acquires
+            return state._replace(polled=True, loads_acquire=acquires, owes_acquire=owes)
+        if position in self.fences and state.polled:
+            note(Finding.FENCE_AFTER_POLL)
+            owes = state.owes_acquire and position not in self.acquire_fences
+            return state._replace(owes_acquire=owes)
+        if position in self.release_fences:
+            note(Finding.RELEASE_IN_FIRST_STEP, state.syncs == 1)
+            note(Finding.SECOND_RELEASE_IN_A_STEP, state.released)
+            return state._replace(released=True)
+
+        stores_flag = position in self._stores and not state.polled
+        if stores_flag:
+            self.flag_stores.add(position)
+        if stores_flag or position in self.multimem_adds or position in self.signal_posts:
+            note(Finding.WRITE_BEFORE_COOP_SYNC, state.syncs == 0)
+            note(Finding.UNRELEASED_FIRST_WRITE, state.syncs == 1 and not state.released)
+            note(Finding.UNRELEASED_LATER_WRITE, state.syncs == 2 and not state.released)
+        note(Finding.CONSUME_BEFORE_COOP_SYNC, position in self._consume and state.polled)
+        return state

@@ -1,0 +1,89 @@
+"""The generated code orders memory as the models do.
+
+Usage: test_ordering.py nvcc|bitcode ARCHITECTURE PTX_FILE...
+"""
+
+import sys
+import unittest
+from itertools import product
+from pathlib import Path
+
+from chain import Chain, Finding
+from ptx import read_kernels
+
+BARRIERS = ("lsa", "gin", "hierarchical")
+ORDERS = ("relaxed", "acquire", "release", "acq_rel")
+
+
+class Ordering(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.compiler, architecture, *files = sys.argv[1:]
+        cls.architecture = int(architecture)
+        kernels = read_kernels("".join(Path(file).read_text() for file in files))
+        cls.chains = {
+            (barrier, order): Chain(kernels[f"{barrier}_{order}"])
+            for barrier, order in product(BARRIERS, ORDERS)
+        }
+
+    def each(self, barriers=BARRIERS, orders=ORDERS):
+        return [(f"{b}_{o}", self.chains[b, o]) for b, o in product(barriers, orders)]
+
+    def assert_never(self, finding, barriers=BARRIERS, orders=ORDERS):
+        for name, chain in self.each(barriers, orders):
+            self.assertFalse(chain.findings[finding], f"{finding.name} in {name}")
+
+    def assert_lacks(self, pattern, barriers=BARRIERS, orders=ORDERS):
+        for name, chain in self.each(barriers, orders):
+            found = [str(chain.kernel.instructions[p]) for p in chain.kernel.find(pattern)]
+            self.assertFalse(found, name)
+
+    def test_every_link_of_the_chain_is_in_sight(self):
+        self.assert_lacks("call")
+        for name, chain in self.each(("lsa", "hierarchical")):
+            self.assertTrue(chain.flag_stores and chain.flag_polls, name)
+        for name, chain in self.each(("gin", "hierarchical")):
+            self.assertTrue(chain.signal_posts and chain.signal_polls, name)
+
+    def test_coop_syncs_enclose_the_flags(self):
+        self.assert_never(Finding.WRITE_BEFORE_COOP_SYNC)
+        self.assert_never(Finding.CONSUME_BEFORE_COOP_SYNC)
+
+    def test_a_release_fence_precedes_the_first_flag(self):
+        self.assert_never(Finding.UNRELEASED_FIRST_WRITE, orders=("release", "acq_rel"))
+
+    def test_a_release_fence_precedes_the_flags_of_each_later_step(self):
+        self.assert_never(Finding.UNRELEASED_LATER_WRITE, orders=("acquire", "release", "acq_rel"))
+
+    def test_every_poll_is_acquired_before_the_coop_syncs(self):
+        self.assert_never(Finding.UNACQUIRED_POLL, orders=("acquire", "acq_rel"))
+
+    def test_fences_flags_and_polls_have_system_scope(self):
+        for name, chain in self.each():
+            for position in chain.fences | chain.flag_stores | chain.multimem_adds | chain.polls:
+                self.assertIn("sys", chain.kernel.instructions[position].opcode.split("."), name)
+
+    def test_multimem_is_there_from_sm_90_on(self):
+        for name, chain in self.each(("lsa", "hierarchical")):
+            self.assertEqual(bool(chain.multimem_adds), self.architecture >= 90, name)
+
+    def test_relaxed_orders_nothing(self):
+        self.assert_lacks(r"fence|membar|.*\.(acquire|release|acq_rel)", orders=["relaxed"])
+
+    def test_acquire_alone_does_not_release_on_arrival(self):
+        self.assert_never(Finding.RELEASE_IN_FIRST_STEP, orders=["acquire"])
+        self.assert_lacks(r".*\.(release|acq_rel)", ["lsa"], ["acquire"])
+
+    def test_release_alone_does_not_acquire(self):
+        self.assert_never(Finding.FENCE_AFTER_POLL, ["lsa"], ["release"])
+        self.assert_lacks(r".*\.acquire", ["lsa"], ["release"])
+
+    def test_no_fence_is_repeated_or_stronger_than_it_must_be(self):
+        self.assert_never(Finding.SECOND_RELEASE_IN_A_STEP)
+        self.assert_lacks(r"membar|fence\.sc")
+        if self.compiler == "nvcc" and self.architecture >= 90:
+            self.assert_lacks(r"fence\.acq_rel|ld\.acquire")
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1])
