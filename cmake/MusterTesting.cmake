@@ -32,3 +32,12 @@ endfunction()
 # Tests run GIN through the transport plugin, so their kernels may leave out the backends that are
 # slow to compile. The library and the benchmarks compile them all.
 set(MUSTER_PROXY_ONLY -DNCCL_GIN_GDAKI_ENABLE=0 -DNCCL_GIN_GPI_ENABLE=0 -DNCCL_GIN_EFA_GDA_ENABLE=0)
+
+# muster_add_launched_test(<name> <target> [LAUNCH <option>...] [ARGUMENTS ...]): an MPI program
+# that checks itself, started by scripts/launch.
+function(muster_add_launched_test name target)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LAUNCH;ARGUMENTS")
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/launch ${arg_LAUNCH}
+                                $<TARGET_FILE:${target}> ${arg_ARGUMENTS})
+  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600 RESOURCE_LOCK gpu)
+endfunction()

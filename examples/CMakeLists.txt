@@ -6,8 +6,9 @@ target_link_libraries(muster_example_support INTERFACE muster::muster CUDA::cuda
 function(muster_add_example name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE muster_example_support)
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/launch $<TARGET_FILE:${name}>)
-  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 300 RESOURCE_LOCK gpu)
+  if(MUSTER_BUILD_TESTS)
+    muster_add_launched_test(${name} ${name})
+  endif()
 endfunction()
 
 muster_add_example(example_barrier 01_barrier/main.cu)

@@ -12,7 +12,7 @@ template <class Comm>
 struct Choice {
   Comm comm;
   Fence fence;
-  /// GIN: the rail in place of the world. Hierarchical: an LSA barrier after NCCL's.
+  /// GIN: the rail in place of the world. Hierarchical: NCCL with Muster's guarantee.
   bool variation;
 };
 
@@ -49,7 +49,12 @@ __global__ void our_hierarchical(Loop loop, const __grid_constant__ Choice<Devic
 __global__ void their_hierarchical(Loop loop, const __grid_constant__ Choice<ncclDevComm> choice) {
   ncclBarrierSession<ncclCoopCta> barrier({}, ncclTeamTagWorld{}, ncclGin(choice.comm, 0), 0);
   run_loop<true>(loop, checks(choice, false), [&] {
-    barrier.sync({}, cuda::memory_order_acq_rel, static_cast<ncclGinFenceLevel>(choice.fence));
+    const auto fence = static_cast<ncclGinFenceLevel>(choice.fence);
+    if (choice.variation && choice.fence == Fence::none) {
+      barrier.ginBarrier().sync({}, cuda::memory_order_acq_rel, fence);
+    } else {
+      barrier.sync({}, cuda::memory_order_acq_rel, fence);
+    }
     if (choice.variation) barrier.lsaBarrier().sync({}, cuda::memory_order_acq_rel);
     return true;
   });
@@ -79,9 +84,10 @@ void measure_network(Rig& rig) {
   if (!rig.job.wants("hierarchical")) return;
   for (const auto& [name, fence] : fences) {
     measure({"hierarchical", name, "NCCL"}, their_hierarchical, rig.nccl, fence);
-    // NCCL's Put fence does not let a rank read what was put to its LSA peers. Muster's does.
-    if (fence != Fence::none)
-      measure({"hierarchical", name, "NCCL, then LSA"}, their_hierarchical, rig.nccl, fence, true);
+    // NCCL's has no acquire and release between its levels, and its Put fence does not let a rank
+    // read what was put to its LSA peers. Its GIN and LSA barriers in a row promise both.
+    measure({"hierarchical", name, "NCCL, same guarantee"}, their_hierarchical, rig.nccl, fence,
+            true);
     measure({"hierarchical", name, "Muster"}, our_hierarchical, rig.comm.device(), fence);
   }
   measure({"hierarchical", "Put", "Muster, rail puts only"}, our_hierarchical, rig.comm.device(),

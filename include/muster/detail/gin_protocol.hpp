@@ -96,8 +96,9 @@ class GinProtocol {
   MUSTER_DEVICE std::uint32_t load_epoch() const { return 0; }
 
   template <class Coop>
-  MUSTER_DEVICE void arrive(const Coop& coop, const SessionState& state, Order order) const {
-    send(coop, Roll(*this, state.round), order);
+  MUSTER_DEVICE void arrive(const Coop& coop, const SessionState& state, Order order,
+                            bool allowed) const {
+    if (allowed) send(coop, Roll(*this, state.round), order);
   }
 
   template <class Coop>
@@ -148,9 +149,16 @@ class GinProtocol {
         : barrier(owner), step(owner.step_of(round)), contexts(owner.contexts_of(round)) {}
 
     MUSTER_DEVICE int count() const { return step.peers() * contexts; }
-    MUSTER_DEVICE int peer(int item) const { return contexts == 1 ? item : item / contexts; }
+    /// Subtraction, because a division costs more than the few contexts do.
+    MUSTER_DEVICE int context_number(int item) const {
+      int number = 0;
+      MUSTER_ROLLED
+      for (; MUSTER_UNLIKELY(item >= step.peers()); item -= step.peers()) ++number;
+      return number;
+    }
+    MUSTER_DEVICE int peer(int item) const { return item - context_number(item) * step.peers(); }
     MUSTER_DEVICE int context(int item) const {
-      return barrier.view_.contexts.first + item - peer(item) * contexts;
+      return barrier.view_.contexts.first + context_number(item);
     }
     MUSTER_DEVICE std::uint32_t signal(int item) const {
       return barrier.view_.first_signal + step.slot_in(peer(item));

@@ -46,11 +46,12 @@ class HierarchicalProtocol {
   }
 
   template <class Coop>
-  MUSTER_DEVICE void arrive(const Coop& coop, SessionState& state, Order order) const {
+  MUSTER_DEVICE void arrive(const Coop& coop, SessionState& state, Order order,
+                            bool allowed) const {
     if (needs_network(state.round.fence())) {
-      gin(state.round.fence()).arrive(coop, state, order);
+      gin(state.round.fence()).arrive(coop, state, order, allowed);
     } else {
-      enter_lsa_step(coop, state, order);
+      enter_lsa_step(coop, state, order, allowed);
     }
   }
 
@@ -62,7 +63,7 @@ class HierarchicalProtocol {
       const Order relay = state.round.relay_order(order);
       if (const Status status = gin(fence).wait(coop, state, relay, deadline); !status)
         return status;
-      enter_lsa_step(coop, state, relay);
+      enter_lsa_step(coop, state, relay, true);
     }
     const bool fenced = view_.has_gin && fence != Fence::none;
     return inner_.wait(coop, state, fenced ? Order::acquire : order, deadline);
@@ -74,9 +75,10 @@ class HierarchicalProtocol {
   }
 
   template <class Coop>
-  MUSTER_DEVICE void enter_lsa_step(const Coop& coop, SessionState& state, Order order) const {
+  MUSTER_DEVICE void enter_lsa_step(const Coop& coop, SessionState& state, Order order,
+                                    bool allowed) const {
     state.round.go_to(Round::lsa_step);
-    inner_.arrive(coop, state, order);
+    inner_.arrive(coop, state, order, allowed);
   }
 
   MUSTER_DEVICE GinProtocol<Machine, Network> gin(Fence fence) const {

@@ -42,37 +42,49 @@ class LsaProtocol {
   MUSTER_DEVICE std::uint32_t* note() const { return view_.note; }
   MUSTER_DEVICE std::uint32_t load_epoch() const { return Machine::load_own(view_.epoch); }
 
-  /// Most threads have one peer or none. Their addresses are ready before the first round, because
-  /// every instruction between one flag and the next adds to the barrier's time.
+  /// Every instruction between one flag and the next adds to the barrier's time. So where the coop
+  /// has a thread for each member, thread r serves member r, with no loop and ready addresses.
   template <class Coop>
   MUSTER_DEVICE void bind(const Coop& coop) {
-    first_out_ = Machine::pin(multimem() ? view_.multicast : slot_on_peer(coop.rank()));
-    first_in_ = Machine::pin(slot_of_peer(coop.rank()));
+    thread_per_member_ = !multimem() && view_.size <= coop.size();
+    serves_peer_ = thread_per_member_ && coop.rank() < view_.size && coop.rank() != view_.rank;
+    sends_ = coop.rank() < (multimem() ? 1 : view_.size > 1 ? view_.size : 0);
+    out_ = Machine::pin(on_member(coop.rank(), view_.inbox + view_.rank));
+    in_ = Machine::pin(view_.inbox + coop.rank());
   }
 
   template <class Coop>
-  MUSTER_DEVICE void arrive(const Coop& coop, SessionState& state, Order order) const {
+  MUSTER_DEVICE void arrive(const Coop& coop, SessionState& state, Order order,
+                            bool allowed) const {
     state.epoch += multimem() ? view_.size : 1;
-    if (coop.rank() >= sender_count()) return;
+    if (!sends_) return;
     if (has(order, Order::release)) Machine::fence_release();  // pairs with the acquire in wait
-    if (!multimem()) Machine::store_relaxed(first_out_, state.epoch);
-    if (MUSTER_UNLIKELY(multimem())) Machine::multimem_increment(first_out_);
-    MUSTER_ROLLED
-    for (int item = coop.rank() + coop.size(); item < sender_count(); item += coop.size()) {
-      Machine::store_relaxed(slot_on_peer(item), state.epoch);
+    if (allowed && serves_peer_) Machine::store_relaxed(out_, state.epoch);
+    if (MUSTER_UNLIKELY(allowed && !thread_per_member_)) {
+      if (multimem()) {
+        Machine::multimem_increment(view_.multicast);
+      } else {
+        MUSTER_ROLLED
+        for (int item = coop.rank(); item < peer_count(); item += coop.size()) {
+          Machine::store_relaxed(on_member(peer(item), view_.inbox + view_.rank), state.epoch);
+        }
+      }
     }
     // Last, so that it travels in the shadow of the flags.
-    if (coop.rank() == 0) Machine::store_relaxed(view_.epoch, state.epoch);
+    if (allowed && coop.rank() == 0) Machine::store_relaxed(view_.epoch, state.epoch);
   }
 
   template <class Coop>
   MUSTER_DEVICE Status wait(const Coop& coop, const SessionState& state, Order order,
                             const Deadline<Machine>& deadline) const {
     const Roll roll{*this, state.epoch, has(order, Order::acquire)};
-    const Flag first{first_in_, roll.epoch, roll.acquire};
-    if (MUSTER_UNLIKELY(coop.any(!glance(coop, roll, first, deadline)))) {
-      return agree(coop, spin(coop, roll, deadline));
+    bool all_here = true;
+    if (MUSTER_UNLIKELY(!thread_per_member_)) all_here = glance(coop, roll, deadline);
+    if (serves_peer_) {
+      all_here = rises_soon(Flag{in_, roll.epoch, roll.acquire}, deadline);
+      if (roll.acquire) Machine::acquire_polled();  // pairs with the peer's release in arrive
     }
+    if (MUSTER_UNLIKELY(coop.any(!all_here))) return agree(coop, spin(coop, roll, deadline));
     return {};
   }
 
@@ -91,7 +103,9 @@ class LsaProtocol {
     bool acquire;
 
     MUSTER_DEVICE int count() const { return barrier.peer_count(); }
-    MUSTER_DEVICE Flag flag(int item) const { return {barrier.slot_of_peer(item), epoch, acquire}; }
+    MUSTER_DEVICE Flag flag(int item) const {
+      return {barrier.view_.inbox + (barrier.multimem() ? 0 : barrier.peer(item)), epoch, acquire};
+    }
     MUSTER_DEVICE int rank(int item) const {
       const LsaView& view = barrier.view_;
       return view.world_rank + (barrier.peer(item) - view.rank) * view.world_stride;
@@ -99,7 +113,9 @@ class LsaProtocol {
     /// A counter does not say whose add it lacks, but the peers' own epochs do.
     MUSTER_DEVICE bool suspect(int item) const {
       return !barrier.multimem() ||
-             !reached(Machine::load_relaxed(barrier.on_peer(item, barrier.view_.epoch)), epoch);
+             !reached(
+                 Machine::load_relaxed(barrier.on_member(barrier.peer(item), barrier.view_.epoch)),
+                 epoch);
     }
     MUSTER_DEVICE MonitorPage* monitor() const { return barrier.view_.monitor; }
     MUSTER_DEVICE Label label() const { return barrier.view_.label; }
@@ -107,24 +123,21 @@ class LsaProtocol {
 
   MUSTER_DEVICE bool multimem() const { return view_.multicast != nullptr; }
   MUSTER_DEVICE int peer_count() const { return view_.size - 1; }
-  MUSTER_DEVICE int sender_count() const { return multimem() ? 1 : peer_count(); }
   MUSTER_DEVICE int peer(int item) const { return item + (item >= view_.rank ? 1 : 0); }
 
-  MUSTER_DEVICE std::uint32_t* on_peer(int item, std::uint32_t* word) const {
-    return reinterpret_cast<std::uint32_t*>(reinterpret_cast<char*>(word) +
-                                            (peer(item) - view_.rank) * view_.peer_stride);
-  }
-
-  MUSTER_DEVICE std::uint32_t* slot_on_peer(int item) const {
-    return on_peer(item, view_.inbox + view_.rank);
-  }
-  MUSTER_DEVICE const std::uint32_t* slot_of_peer(int item) const {
-    return view_.inbox + (multimem() ? 0 : peer(item));
+  /// A member's copy of one of this rank's words.
+  MUSTER_DEVICE std::uint32_t* on_member(std::uint32_t member, std::uint32_t* word) const {
+    const std::uintptr_t first =
+        reinterpret_cast<std::uintptr_t>(word) - view_.rank * view_.peer_stride;
+    return reinterpret_cast<std::uint32_t*>(first + member * view_.peer_stride);
   }
 
   LsaView view_;
-  std::uint32_t* first_out_ = nullptr;
-  const std::uint32_t* first_in_ = nullptr;
+  bool thread_per_member_ = false;
+  bool serves_peer_ = false;
+  bool sends_ = false;
+  std::uint32_t* out_ = nullptr;
+  const std::uint32_t* in_ = nullptr;
 };
 
 }  // namespace muster::detail

@@ -8,7 +8,7 @@
 //   uint32_t* note()                      a word of its own storage that peers never write
 //   void bind(coop)                       works out the calling thread's part, once
 //   uint32_t load_epoch()
-//   void arrive(coop, state, order)       follows a coop sync
+//   void arrive(coop, state, order, allowed)    follows a coop sync; stores nothing unless allowed
 //   Status wait(coop, state, order, deadline)   ends in a coop sync
 #pragma once
 
@@ -106,8 +106,7 @@ class Session {
   MUSTER_DEVICE bool in_round() const { return state_.round.open(); }
 
   MUSTER_DEVICE Status arrive(Order order, Fence fence) {
-    if (MUSTER_UNLIKELY(!can_begin(order, fence))) return refusal();
-    begin(order, fence);
+    if (MUSTER_UNLIKELY(!begin(order, fence))) return refusal();
     write_note();
     return {};
   }
@@ -121,8 +120,7 @@ class Session {
   }
 
   MUSTER_DEVICE Status sync(Order order, Fence fence, Timeout timeout) {
-    if (MUSTER_UNLIKELY(!can_begin(order, fence))) return refusal();
-    begin(order, fence);
+    if (MUSTER_UNLIKELY(!begin(order, fence))) return refusal();
     return finish(order, timeout);
   }
 
@@ -133,15 +131,17 @@ class Session {
     return state_.round.aborted() ? StatusCode::aborted : StatusCode::bad_argument;
   }
 
-  MUSTER_DEVICE bool can_begin(Order order, Fence fence) const {
-    return valid_ && !in_round() && is_order(order) && Round::is_fence(fence) &&
-           protocol_.serves(fence);
-  }
-
-  MUSTER_DEVICE void begin(Order order, Fence fence) {
+  /// Whether a round may begin depends on open's load of the note. The protocol is told in place of
+  /// being skipped, so that its fence can overlap with that load.
+  MUSTER_DEVICE bool begin(Order order, Fence fence) {
+    if (!coop_.valid()) return false;
+    const bool allowed = valid_ && !in_round() && is_order(order) && Round::is_fence(fence) &&
+                         protocol_.serves(fence);
+    SessionState next{state_.epoch, Round(order, fence)};
     coop_.sync();  // brings every thread's writes under the release of the threads that signal
-    state_.round = Round(order, fence);
-    protocol_.arrive(coop_, state_, order);
+    protocol_.arrive(coop_, next, order, allowed);
+    if (allowed) state_ = next;
+    return allowed;
   }
 
   MUSTER_DEVICE Status finish(Order order, Timeout timeout) {

@@ -94,27 +94,46 @@ MUSTER_DEVICE Status blame(const Coop& coop, const Roll& roll, int item) {
   return StatusCode::timed_out;
 }
 
-/// spin() for a wait that ends at once, as most do: a few polls with no clock and no monitor, and
-/// so with few instructions between the last flag and the caller. `first` is the flag of the
-/// calling thread's first item. False means "call spin()".
-template <class Machine, class Coop, class Roll, class Flag>
-MUSTER_DEVICE bool glance(const Coop& coop, const Roll& roll, Flag first,
-                          const Deadline<Machine>& deadline) {
+/// Most waits end at once. This polls a few times with no clock and no monitor, and so with few
+/// instructions between the flag and the caller. False means "call spin()".
+template <class Machine, class Flag>
+MUSTER_DEVICE bool rises_soon(const Flag& flag, const Deadline<Machine>& deadline) {
   int polls = deadline.blind_polls();
-  const auto poll = [&](const Flag& flag) {
-    MUSTER_ROLLED
-    while (!flag.raised() && --polls > 0) Machine::pause();
-  };
-  if (coop.rank() < roll.count()) {
-    // The first item comes last, so that no loop has to be left after it.
-    MUSTER_ROLLED
-    for (int item = coop.rank() + coop.size(); item < roll.count(); item += coop.size()) {
-      poll(roll.flag(item));
+  bool raised = false;
+  MUSTER_ROLLED
+  do {
+    Machine::pause();
+    raised = flag.raised();
+    --polls;
+  } while (!raised && polls > 0);
+  return raised;
+}
+
+/// rises_soon() for the calling thread's share of a roll.
+template <class Machine, class Coop, class Roll>
+MUSTER_DEVICE bool glance(const Coop& coop, const Roll& roll, const Deadline<Machine>& deadline) {
+  /// Two items, whose loads are in flight together.
+  struct Pair {
+    decltype(roll.flag(0)) first, second;
+    bool has_second;
+
+    MUSTER_DEVICE bool raised() const {
+      const bool one = first.raised();
+      const bool other = !has_second || second.raised();
+      return one && other;
     }
-    poll(first);
-    if (roll.acquire) Machine::acquire_polled();
+  };
+  if (coop.rank() >= roll.count()) return true;
+  MUSTER_ROLLED
+  for (int item = coop.rank(); item < roll.count(); item += 2 * coop.size()) {
+    const bool has_second = item + coop.size() < roll.count();
+    if (!rises_soon(
+            Pair{roll.flag(item), roll.flag(has_second ? item + coop.size() : item), has_second},
+            deadline))
+      return false;
   }
-  return polls > 0;
+  if (roll.acquire) Machine::acquire_polled();
+  return true;
 }
 
 /// Waits for the calling thread's share of the roll. Does not synchronise the coop.

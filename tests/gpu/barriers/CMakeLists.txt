@@ -8,3 +8,11 @@ target_link_libraries(muster_test_stage
 
 muster_add_gpu_test(gpu_barrier_test SOURCES rounds_test.cpp faults_test.cpp network_test.cpp
                     LIBRARIES muster_test_stage LSA_TEAM_SIZES all 1 2 4)
+
+if(MUSTER_BUILD_EXAMPLES)
+  add_executable(gpu_soak soak.cpp)
+  target_link_libraries(gpu_soak PRIVATE muster_test_stage muster_example_support)
+  muster_add_launched_test(gpu_soak.lsa gpu_soak LAUNCH -n 4 ARGUMENTS --rounds 10000000)
+  muster_add_launched_test(gpu_soak.hierarchical gpu_soak LAUNCH -n 4 --lsa-team-size 2
+                           ARGUMENTS --rounds 100000 --ctas 8)
+endif()

@@ -184,7 +184,7 @@ TEST(Faults, BadArgumentsAreRefusedAndChangeNothing) {
       script.warps = 2;
     });
     if (stage.subject.interface != Interface::nccl_handles) {
-      expect_refusal(128, [](Script& script) { script.index = 8; });
+      expect_refusal(128, [](Script& script) { script.index = script.comm.barriers(); });
       for (const int team : {-1, 3, 0x10000})
         expect_refusal(128, [team](Script& script) { script.team = team; });
     }

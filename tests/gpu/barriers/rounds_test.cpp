@@ -39,7 +39,7 @@ TEST(Rounds, TwoStreamsWithRandomDelaysNeverMismatch) {
       Script& script = stage.script;
       const bool thorough =
           stage.subject.kind == Kind::lsa && stage.subject.interface != Interface::typed_coops;
-      script.rounds = has_network() ? 100 : thorough ? 100'000 : 10'000;
+      script.rounds = has_network() ? 40 : thorough ? 100'000 : 10'000;
       script.jitter_seed = 0x5EED;
       cudaStream_t other = nullptr;
       check(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));

@@ -22,7 +22,6 @@ const void* bitcode_kernel(Kind kind) {
 Stage::Stage(const Rank& own, Subject tested, Config config) : rank(own), subject(tested) {
   const bool has_gin = subject.kind != Kind::lsa && lsa_team_size() != 0;
   if (has_gin && config.gin == GinConnections::automatic) config.gin = GinConnections::full;
-  config.barriers = 8;
   comm.emplace(rank.nccl, config);
   tally_ = comm->allocate<Tally>(1);
 

@@ -24,8 +24,9 @@ inline std::vector<Subject> subjects() {
           {hierarchical, templates}, {hierarchical, bitcode}, {hierarchical, nccl_handles}};
 }
 
-inline void run_on(Subject subject, int size, const Config& config,
+inline void run_on(Subject subject, int size, Config config,
                    const std::function<void(Stage&)>& body) {
+  config.barriers = 8;
   run_ranks(size, [&](const Rank& rank) {
     SCOPED_TRACE(testing::Message() << "kind " << static_cast<int>(subject.kind) << ", interface "
                                     << static_cast<int>(subject.interface));

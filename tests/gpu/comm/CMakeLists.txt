@@ -4,3 +4,5 @@ target_compile_options(gpu_comm_test PRIVATE ${MUSTER_PROXY_ONLY})
 muster_add_kernel(test_gin_abi_kernel SOURCE gin_abi_kernel.c)
 
 muster_add_gpu_test(gpu_enable_transport_test SOURCES enable_transport_test.cpp LIBRARIES muster::muster)
+muster_add_gpu_test(gpu_lost_rank_test SOURCES lost_rank_test.cpp LIBRARIES muster::muster
+                    LSA_TEAM_SIZES all 2)

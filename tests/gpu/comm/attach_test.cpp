@@ -77,7 +77,10 @@ TEST(Attach, AttachmentsAndSplitCommunicatorsStayApart) {
       const Comm first(rank.nccl);
       const Comm second(rank.nccl);
       rank.rendezvous();
+      // One half at a time: NCCL's first collective waits for the device, which the ranks share.
+      if (rank.rank % 2 == 1) rank.rendezvous();
       const Comm split(half);
+      if (rank.rank % 2 == 0) rank.rendezvous();
       EXPECT_EQ(split.size(), 2);
       rank.rendezvous();
       // Rank 0 is alone on `first`, while its peers use the same index of the other two.

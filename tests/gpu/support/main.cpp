@@ -1,4 +1,7 @@
 // The main of every GPU test: prepares NCCL for many ranks on one GPU, or reports "skipped".
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <cstdlib>
@@ -12,6 +15,17 @@ namespace {
 constexpr int skipped = 77;
 
 void set_default(const char* name, const std::string& value) { setenv(name, value.c_str(), 0); }
+
+/// Asks in a child, because a process that has started CUDA cannot fork ranks.
+bool has_gpu() {
+  const pid_t child = fork();
+  int devices = 0;
+  if (child == 0) std::_Exit(cudaGetDeviceCount(&devices) == cudaSuccess && devices > 0 ? 0 : 1);
+  int status = 1;
+  if (child < 0 || waitpid(child, &status, 0) < 0)
+    throw std::runtime_error("cannot start a process");
+  return status == 0;
+}
 
 }  // namespace
 
@@ -36,8 +50,7 @@ int main(int argc, char** argv) try {
     setenv("NCCL_LSA_TEAM_SIZE", team_size.c_str(), 1);
   }
 
-  int devices = 0;
-  if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
+  if (!has_gpu()) {
     std::puts("skipped: no GPU");
     return skipped;
   }
