@@ -15,7 +15,7 @@ namespace muster::transport::demo {
 namespace {
 
 std::mutex log_mutex;
-std::map<int, std::string> logs;
+auto& logs = *new std::map<int, std::string>;  // outlives threads that run during exit
 
 void record(int level, unsigned long, const char*, int, const char* format, ...) {
   std::array<char, 2048> line{};

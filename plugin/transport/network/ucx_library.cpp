@@ -77,6 +77,12 @@ const UcxLibrary& UcxLibrary::get() {
   return ucx;
 }
 
+bool UcxLibrary::is_at_least(unsigned major, unsigned minor) const {
+  std::array<unsigned, 3> version{};
+  ucp_get_version(&version[0], &version[1], &version[2]);
+  return version >= std::array{major, minor, 0U};
+}
+
 void UcxLibrary::check(ucs_status_t status, const char* action) const {
   if (status != UCS_OK) {
     throw Error(Fault::system, "UCX cannot ", action, ": ", ucs_status_string(status),

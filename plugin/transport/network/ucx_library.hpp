@@ -23,6 +23,8 @@ struct UcxLibrary {
   /// Throws unless `status` is success. `action` completes "cannot ...".
   void check(ucs_status_t status, const char* action) const;
 
+  bool is_at_least(unsigned major, unsigned minor) const;
+
   SharedLibrary library;
   MUSTER_IMPORT(ucp_am_data_release);
   MUSTER_IMPORT(ucp_am_recv_data_nbx);
@@ -33,6 +35,7 @@ struct UcxLibrary {
   MUSTER_IMPORT(ucp_config_release);
   MUSTER_IMPORT(ucp_ep_close_nbx);
   MUSTER_IMPORT(ucp_ep_create);
+  MUSTER_IMPORT(ucp_get_version);
   MUSTER_IMPORT(ucp_get_version_string);
   MUSTER_IMPORT(ucp_init_version);
   MUSTER_IMPORT(ucp_mem_map);

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/log.hpp"
+#include "base/text.hpp"
 
 namespace muster::transport {
 namespace {
@@ -69,6 +70,11 @@ ucp_context_h open_context(const Interface& interface, const Settings& settings)
   set("NET_DEVICES", interface.name.c_str());
   // Without this, endpoints that report errors pass shared memory over for TCP.
   if (settings.shared_memory) set("MM_ERROR_HANDLING", "y");
+  // Such endpoints send over TCP in segments, by default of 8 KiB. These hold a whole chunk.
+  for (const std::string name : {"TX_SEG_SIZE", "RX_SEG_SIZE"}) {
+    if (!environment(("UCX_TCP_" + name).c_str()).empty()) continue;
+    set((ucx.is_at_least(1, 17) ? "TCP_" + name : name).c_str(), "520k");
+  }
 
   const ucp_params_t parameters{.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_AM};
   ucp_context_h context = nullptr;

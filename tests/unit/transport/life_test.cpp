@@ -75,6 +75,7 @@ TEST_P(Life, DeregisteringWaitsUntilTheMemoryIsFree) {
 }
 
 TEST_P(Life, AProcessMayExitInMidTrafficWithoutClosing) {
+  if (is_sanitized) GTEST_SKIP() << "UCX races with its own thread as it unloads";
   run_job(2, [](const Rank& rank) {
     static auto& member = *new Member(rank);
     std::thread([] { member.client.poll_until([] { return false; }); }).detach();  // as NCCL's
@@ -120,10 +121,19 @@ struct Footprint {
     return count;
   }
 
+  /// malloc counts its per-thread cache as in use, so that is filled to the brim first.
+  static long heap_in_use() {
+    for (std::size_t size = 8; size <= 1032; size += 16) {
+      const std::vector<std::vector<char>> blocks(16, std::vector<char>(size));
+    }
+    const struct mallinfo2 info = mallinfo2();
+    return static_cast<long>(info.uordblks + info.hblkhd);
+  }
+
   long descriptors = entries("/proc/self/fd");
   long threads = entries("/proc/self/task");
   long mappings = shared_mappings();
-  long heap = static_cast<long>(mallinfo2().uordblks + mallinfo2().hblkhd);
+  long heap = heap_in_use();
 };
 
 TEST(Cycles, NothingGrowsOverAThousandCommunicators) {
@@ -139,7 +149,7 @@ TEST(Cycles, NothingGrowsOverAThousandCommunicators) {
     EXPECT_EQ(after.descriptors, before.descriptors);
     EXPECT_LE(after.threads, before.threads + 1) << "a joined thread can linger for a moment";
     EXPECT_EQ(after.mappings, before.mappings);
-    EXPECT_LT(after.heap - before.heap, 32 * 1000);
+    EXPECT_LT(after.heap - before.heap, 32 * 1000) << "the smallest block in each cycle";
   });
 }
 
