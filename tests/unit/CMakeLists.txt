@@ -42,3 +42,7 @@ if(NOT setarch_failed)
   set_target_properties(muster_protocol_test muster_scale_test
     PROPERTIES CROSSCOMPILING_EMULATOR "setarch;-R")
 endif()
+
+# Running the mutants takes minutes. This keeps their patterns in step with the source.
+add_test(NAME mutants_apply COMMAND ${PROJECT_SOURCE_DIR}/scripts/mutants --check)
+set_tests_properties(mutants_apply PROPERTIES LABELS unit)
