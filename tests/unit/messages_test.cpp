@@ -231,9 +231,9 @@ TEST(LogStep, EveryMemberHearsFromAllInLogarithmicallyManySteps) {
   }
 }
 
-TEST(LogStep, AHundredThousandRanksCostWhatTheManualSays) {
+TEST(LogStep, TheDefaultFanOutCostsWhatTheManualSays) {
   for (const Cost expected :
-       {Cost{100'000, 2, 17, 17}, {100'000, 8, 6, 38}, {100'000, 32, 4, 96}}) {
+       {Cost{256, 16, 2, 30}, {1024, 16, 3, 33}, {10'000, 16, 4, 47}, {100'000, 16, 5, 61}}) {
     const Cost cost = follow_schedule(expected.ranks, expected.fan_out);
     EXPECT_EQ(cost.steps, expected.steps);
     EXPECT_EQ(cost.signals, expected.signals);

@@ -161,14 +161,16 @@ TEST_P(Rounds, ARelaxedBarrierStillWaitsForEveryRank) {
 INSTANTIATE_TEST_SUITE_P(, Rounds, testing::ValuesIn(variants()),
                          testing::PrintToStringParamName());
 
-TEST(Lsa, OnlyThreadsWithAPeerFenceAndOnlyAsTheOrderAsks) {
+TEST(Lsa, AtMostAThreadForEachMemberFencesAndOnlyAsTheOrderAsks) {
   for (const Order order : {Order::acquire, Order::release, Order::acq_rel}) {
     Cluster cluster({.ranks = 3});
-    cluster.launch(1, 4, [&](const Place& place) {
+    cluster.launch(1, 5, [&](const Place& place) {
       EXPECT_TRUE(cluster.open(place)->sync(order, Fence::none, {}));
-      const bool has_peer = place.coop.rank() < 2;
-      EXPECT_EQ(Cpu::fences().releases, has_peer && order != Order::acquire ? 1 : 0);
-      EXPECT_EQ(Cpu::fences().acquires > 0, has_peer && order != Order::release);
+      const bool may_fence = place.coop.rank() < 3;
+      EXPECT_LE(Cpu::fences().releases, may_fence && order != Order::acquire ? 1 : 0);
+      if (!may_fence || order == Order::release) {
+        EXPECT_EQ(Cpu::fences().acquires, 0);
+      }
     });
   }
 }

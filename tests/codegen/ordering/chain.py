@@ -31,7 +31,7 @@ class State(NamedTuple):
     released: bool = False
     polled: bool = False
     loads_acquire: bool = False
-    owes_acquire: bool = False
+    unacquired: int | None = None  # the last poll, until an acquire follows it
 
 
 class Chain:
@@ -64,11 +64,22 @@ class Chain:
         self.signal_posts = kernel.find(r"st\.global\.wt")  # how NCCL hands a signal to its proxy
         self.flag_stores = set()
 
+        # A brief poll, in a loop with no clock, may give up and leave the flag to a later loop.
+        # So it needs an acquire on some way out, where other polls need one on every way.
+        clocks = {
+            p for p in kernel.find("mov") if "%globaltimer" in kernel.instructions[p].operands
+        }
+        self._brief_polls = self.polls - kernel.leading_to(clocks, avoiding=self.coop_syncs)
+        self._acquired = set()
+        self._left_unacquired = set()
+
         self.findings = defaultdict(set)  # and the instructions where
         self._consume = kernel.find(r"mark\.consume")
         assert self._consume, "the kernel has no mark `consume`"
         (produce,) = kernel.find(r"mark\.produce")
         kernel.walk(produce, State(), self._step, self.coop_syncs)
+        for poll in self._left_unacquired - (self._brief_polls & self._acquired) - {None}:
+            self.findings[Finding.UNACQUIRED_POLL].add(str(kernel.instructions[poll]))
 
     def _step(self, state, position):
         def note(finding, happened=True):
@@ -76,17 +87,19 @@ class Chain:
                 self.findings[finding].add(str(self.kernel.instructions[position]))
 
         if position in self.coop_syncs:
-            note(Finding.UNACQUIRED_POLL, state.owes_acquire)
+            self._left_unacquired.add(state.unacquired)
             return State(syncs=min(state.syncs + 1, 2))
         if position in self.polls:
             # Beside polls that acquire, a relaxed load only looks for whom to blame.
             acquires = state.loads_acquire or position in self.acquire_loads
-            owes = state.owes_acquire or not acquires
-            return state._replace(polled=True, loads_acquire=acquires, owes_acquire=owes)
+            unacquired = state.unacquired if acquires else position
+            return state._replace(polled=True, loads_acquire=acquires, unacquired=unacquired)
         if position in self.fences and state.polled:
             note(Finding.FENCE_AFTER_POLL)
-            owes = state.owes_acquire and position not in self.acquire_fences
-            return state._replace(owes_acquire=owes)
+            if position not in self.acquire_fences:
+                return state
+            self._acquired.add(state.unacquired)
+            return state._replace(unacquired=None)
         if position in self.release_fences:
             note(Finding.RELEASE_IN_FIRST_STEP, state.syncs == 1)
             note(Finding.SECOND_RELEASE_IN_A_STEP, state.released)

@@ -59,7 +59,7 @@ class Kernel:
         """The positions of the instructions whose opcode matches."""
         return {p for p, i in enumerate(self.instructions) if re.match(pattern, i.opcode)}
 
-    def leading_to(self, positions):
+    def leading_to(self, positions, avoiding=frozenset()):
         """The positions from which one of `positions` can be reached."""
         predecessors = [[] for _ in self.instructions]
         for position, instruction in enumerate(self.instructions):
@@ -67,7 +67,7 @@ class Kernel:
                 predecessors[successor].append(position)
         found, pending = set(), list(positions)
         while pending:
-            fresh = set(predecessors[pending.pop()]) - found
+            fresh = set(predecessors[pending.pop()]) - found - avoiding
             found |= fresh
             pending += fresh
         return found
