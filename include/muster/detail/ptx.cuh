@@ -85,6 +85,22 @@ struct Gpu {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
   }
 
+  /// Two words, aligned to 16 bytes, in one instruction. Each word is atomic; the pair is not.
+  MUSTER_DEVICE static void load_pair(const std::uint64_t* words, std::uint64_t& first,
+                                      std::uint64_t& second) {
+    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(first), "=l"(second)
+                 : "l"(words)
+                 : "memory");
+  }
+
+  MUSTER_DEVICE static void store_pair(std::uint64_t* words, std::uint64_t first,
+                                       std::uint64_t second) {
+    asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(words), "l"(first),
+                 "l"(second)
+                 : "memory");
+  }
+
   /// Whether the code being compiled has multimem instructions.
   MUSTER_DEVICE static bool has_multimem() { return is_sm90_or_later(); }
 
