@@ -178,6 +178,33 @@ MUSTER_DEVICE_API muster_status_t muster_gin_wait_signal(muster_device_comm_t co
 MUSTER_DEVICE_API muster_status_t muster_gin_flush(muster_device_comm_t comm, muster_coop_t coop,
                                                    int32_t context, uint64_t timeout_ns);
 
+/* ---- The caller's own flags. `flag` is the address of a 32-bit word of global memory. -------- */
+
+MUSTER_DEVICE_API muster_status_t muster_raise_flag(muster_coop_t coop, uint64_t flag,
+                                                    uint32_t value);
+/* `sender` is the rank that a timeout and the roll call name, or -1. `label` is the index that the
+ * roll call gives the wait. */
+MUSTER_DEVICE_API muster_status_t muster_wait_flag(muster_device_comm_t comm, muster_coop_t coop,
+                                                   uint64_t flag, uint32_t least,
+                                                   uint64_t timeout_ns, int32_t sender,
+                                                   uint32_t label);
+
+/* ---- Mailboxes (muster::Mailbox). Each thread calls for itself, with its own `index`. -------- */
+
+/* `count` mailboxes take this many zeroed bytes of a window, from an `offset` aligned to 16. */
+#define MUSTER_MAILBOX_BYTES(count, lsa_size) ((32 * (uint64_t)(lsa_size) + 4) * (count))
+
+MUSTER_DEVICE_API muster_status_t muster_mailbox_send(muster_device_comm_t comm,
+                                                      muster_window_t window, uint64_t offset,
+                                                      uint32_t count, uint32_t index,
+                                                      uint64_t value);
+/* `values` is the address of a uint64_t for each rank of the LSA team. */
+MUSTER_DEVICE_API muster_status_t muster_mailbox_receive(muster_device_comm_t comm,
+                                                         muster_window_t window, uint64_t offset,
+                                                         uint32_t count, uint32_t index,
+                                                         uint64_t values, uint64_t timeout_ns,
+                                                         uint32_t label);
+
 /* ---- Programmatic dependent launch ----------------------------------------------------------- */
 
 /* 1 from sm_90 on, and a constant once linked. Before that the other two do nothing. */

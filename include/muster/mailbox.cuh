@@ -1,0 +1,59 @@
+// A barrier for one thread that carries a value: eight bytes from every rank to every rank.
+#pragma once
+
+#include <cstdint>
+
+#include "muster/detail/mailbox_protocol.hpp"
+#include "muster/detail/ptx.cuh"
+#include "muster/device_comm.hpp"
+#include "muster/mailboxes.hpp"
+
+namespace muster {
+
+/// A thread's use of one mailbox, shared with one thread on each rank of the LSA team. A round
+/// takes one flight and no fence, so it orders no other memory. Any 64 bits are a valid value.
+///
+///     muster::Mailbox mailbox(comm, mailboxes, threadIdx.x);
+///     std::uint64_t total = 0;
+///     if (!mailbox.exchange(mine, [&](int, std::uint64_t value) { total += value; })) return;
+///
+/// As with a barrier, the state lives in device memory and nothing has to be closed. A later
+/// kernel may give the mailbox to another thread; within a kernel, synchronise the two first.
+class Mailbox {
+ public:
+  /// Opens `index`, below mailboxes.count.
+  MUSTER_DEVICE Mailbox(const DeviceComm& comm, const Mailboxes& mailboxes, std::uint32_t index)
+      : protocol_({mailboxes.storage.peer(0), mailboxes.storage.peer(1) - mailboxes.storage.peer(0),
+                   comm.lsa_size(), comm.lsa_rank(), comm.rank() - comm.lsa_rank(), mailboxes.count,
+                   index, mailboxes.label, detail::attachment_of(comm).topology.monitor}) {}
+
+  /// Starts a round: sends `value` to every rank, this one too, and does not wait for them.
+  /// Returns bad_argument, and does nothing, if the mailbox is not valid or a round is open.
+  MUSTER_DEVICE Status send(std::uint64_t value) { return protocol_.send(value); }
+
+  /// Ends the round: calls `visit(lsa_rank, value)` for every rank, in rank order.
+  /// After timed_out the round stays open, and another receive starts again from rank 0.
+  /// Returns bad_argument if no round is open.
+  template <class Visit>
+  MUSTER_DEVICE Status receive(Visit visit, Timeout timeout = {}) {
+    return protocol_.receive(visit, timeout);
+  }
+
+  /// send, then receive.
+  template <class Visit>
+  MUSTER_DEVICE Status exchange(std::uint64_t value, Visit visit, Timeout timeout = {}) {
+    const Status status = send(value);
+    return status ? receive(visit, timeout) : status;
+  }
+
+  /// Whether the index, the label and the storage are usable.
+  MUSTER_DEVICE bool valid() const { return protocol_.valid(); }
+
+  /// Whether this mailbox has a send whose receive has not yet succeeded.
+  MUSTER_DEVICE bool in_round() const { return protocol_.in_round(); }
+
+ private:
+  detail::MailboxProtocol<detail::Gpu> protocol_;
+};
+
+}  // namespace muster

@@ -1,0 +1,26 @@
+// The storage of a set of mailboxes, for host code to size and to pass to kernels.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "muster/detail/mailbox_protocol.hpp"
+#include "muster/device_comm.hpp"
+
+namespace muster {
+
+/// Equal on all ranks. mailbox.cuh says how a kernel uses one.
+///
+///     auto buffer = comm.allocate<char>(muster::Mailboxes::bytes(256, comm.lsa_size()));
+///     muster::Mailboxes mailboxes{buffer.device(), 256};
+struct Mailboxes {
+  Symmetric<char> storage;  ///< bytes() long, aligned to 16, and zeroed before its first use
+  std::uint32_t count = 0;
+  std::uint32_t label = 0;  ///< the flag index that the roll call gives them all, below 2^24
+
+  MUSTER_HOST_DEVICE static constexpr std::size_t bytes(std::uint32_t count, int lsa_size) {
+    return detail::MailboxView::bytes(count, lsa_size);
+  }
+};
+
+}  // namespace muster
