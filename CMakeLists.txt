@@ -31,10 +31,11 @@ if(MUSTER_BUILD_TESTS)
   include(MusterTesting)
 endif()
 
-foreach(folder include plugin/comm wrappers/c wrappers/nccl plugin/transport benchmarks/support tests/gpu/support tests/gpu/barriers tests/gpu/comm tests/unit/comm examples benchmarks/barriers benchmarks/transport
+foreach(folder include plugin/comm wrappers/c wrappers/nccl plugin/transport benchmarks/support tests/gpu/support tests/gpu/barriers tests/gpu/comm tests/unit/comm examples examples/04_all_reduce benchmarks/barriers benchmarks/transport
                tests/unit/transport tests/gpu/transport
                tests/unit tests/model tests/codegen/ordering
-               tests/codegen/nccl_compat tests/gpu/nccl_compat)
+               tests/codegen/nccl_compat tests/gpu/nccl_compat
+               tests/unit/all_reduce tests/gpu/all_reduce tests/codegen/all_reduce benchmarks/all_reduce)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
