@@ -152,7 +152,10 @@ void Link::check(Duration elapsed, Duration stall_timeout) {
   if (!loss_) {
     outbox_.acknowledge(inbox_.landed(), 1);
     watch_for_stall(elapsed, stall_timeout);
-  } else if ((lost_for_ += elapsed) >= last_words) {
+    return;
+  }
+  lost_for_ += elapsed;
+  if (lost_for_ >= last_words) {
     fail(concat(*loss_,
                 " without a goodbye, so it has died or has given up on this rank; see its "
                 "log, and abort the communicator"));
@@ -163,9 +166,9 @@ void Link::watch_for_stall(Duration elapsed, Duration timeout) {
   const bool is_waiting = outbox_.awaits_peer() || inbox_.awaits_peer() || !gets_.empty();
   // A peer that sends but takes nothing in has stalled too.
   const std::uint64_t answer = outbox_.awaits_peer() ? outbox_.acknowledged() : movement();
-  if (std::exchange(last_answer_, answer) != answer || !is_waiting) {
-    stalled_for_ = {};
-  } else if ((stalled_for_ += elapsed) >= timeout) {
+  const bool has_answered = std::exchange(last_answer_, answer) != answer;
+  stalled_for_ = is_waiting && !has_answered ? stalled_for_ + elapsed : Duration{};
+  if (stalled_for_ >= timeout) {
     fail(concat("it has not answered for ", to_text(timeout),
                 "; if it was only paused, raise MUSTER_TRANSPORT_STALL_TIMEOUT"));
   }

@@ -71,6 +71,7 @@ ucp_context_h open_context(const Interface& interface, const Settings& settings)
   // Without this, endpoints that report errors pass shared memory over for TCP.
   if (settings.shared_memory) set("MM_ERROR_HANDLING", "y");
   // Such endpoints send over TCP in segments, by default of 8 KiB. These hold a whole chunk.
+  // UCX 1.17 began to want the transport's prefix on these names.
   for (const std::string name : {"TX_SEG_SIZE", "RX_SEG_SIZE"}) {
     if (!environment(("UCX_TCP_" + name).c_str()).empty()) continue;
     set((ucx.is_at_least(1, 17) ? "TCP_" + name : name).c_str(), "520k");

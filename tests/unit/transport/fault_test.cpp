@@ -50,6 +50,12 @@ void poll_for(const Client& client, Clock::duration time) {
   client.poll_until([&] { return Clock::now() > end; });
 }
 
+void expect_error_within_ten_seconds(const Member& member) {
+  const auto start = Clock::now();
+  member.await_error();
+  EXPECT_LT(Clock::now() - start, 10s);
+}
+
 TEST_P(Faults, AKilledPeerIsNamedWhenNothingIsInFlight) {
   run_job(3,
           [](const Rank& rank) {
