@@ -63,9 +63,7 @@ TEST_P(Faults, AKilledPeerIsNamedWhenNothingIsInFlight) {
             member.pass_round();
             poll_for(member.client, 50ms);
             if (rank.rank == 2) raise(SIGKILL);
-            const auto start = Clock::now();
-            member.await_error();
-            EXPECT_LT(Clock::now() - start, 10s);
+            expect_error_within_ten_seconds(member);
             EXPECT_THAT(LoadedPlugin::log(), HasSubstr("dropping all traffic with rank 2"));
 
             // The survivors still reach each other.
@@ -86,9 +84,7 @@ TEST_P(Faults, AKilledPeerIsNoticedThoughItsForkedChildLivesOn) {
               while (kill(rank.board.processes[0], 0) == 0) usleep(10'000);
               _exit(0);
             }
-            const auto start = Clock::now();
-            member.await_error();
-            EXPECT_LT(Clock::now() - start, 10s);
+            expect_error_within_ten_seconds(member);
           },
           {1});
 }
