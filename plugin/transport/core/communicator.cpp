@@ -18,7 +18,7 @@ constexpr Duration longest_gap = 250ms;
 /// Teardown may be an abort, so it waits less for a stalled peer.
 constexpr Duration teardown_patience = 5s;
 constexpr Duration device_patience = 60s;
-/// How long a thread keeps polling, before it sleeps between polls.
+/// How long the caretaker keeps polling after something has moved.
 constexpr Duration eagerness = 200us;
 
 /// Pushed payloads wait in the receiver's heap, so their limit falls as the ranks grow.
@@ -48,18 +48,13 @@ Communicator::Lock Communicator::try_acquire() {
 
 template <class Condition>
 bool Communicator::wait(Lock& lock, Duration timeout, Condition is_met) {
-  const auto start = Clock::now();
-  auto last_movement = start;
+  const auto deadline = Clock::now() + timeout;
   for (std::uint64_t seen = movement(); step(), !is_met();) {
-    const auto now = Clock::now();
-    if (now - start > timeout) return false;
-    if (std::exchange(seen, movement()) != movement()) last_movement = now;
+    if (Clock::now() > deadline) return false;
+    const bool has_moved = std::exchange(seen, movement()) != movement();
     lock.unlock();
-    if (now - last_movement < eagerness) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(eagerness);
-    }
+    // On a busy machine, a yield would give away a whole time slice.
+    if (!has_moved) std::this_thread::sleep_for(20us);
     lock = acquire();
   }
   return true;
