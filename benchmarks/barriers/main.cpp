@@ -1,7 +1,10 @@
+#include <cstdlib>
+
 #include "rig.hpp"
 
 int main(int argc, char** argv) {
   using namespace muster::bench;
+  setenv("NCCL_NUM_RMA_CTX", "0", 0);  // spares each rank a spinning thread that nothing here uses
   const Job job(argc, argv,
                 "Times Muster's barriers beside NCCL's. With one LSA team the groups are coops, "
                 "orders, ctas, open, "

@@ -65,7 +65,8 @@ Job::Job(int argc, char** argv, const std::string& description) {
   check(ncclCommInitRank(&nccl, size, id, rank));
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   check(cudaEventCreate(&start_));
-  check(cudaEventCreate(&stop_));
+  // Sleeping leaves the cores to NCCL's progress threads.
+  check(cudaEventCreateWithFlags(&stop_, cudaEventBlockingSync));
 }
 
 Job::~Job() {

@@ -125,6 +125,13 @@ class GinProtocol {
     }
   }
 
+  /// Beside a flight over the network there is nothing to gain.
+  MUSTER_DEVICE bool has_shortcut(Fence /*fence*/) const { return false; }
+  template <class... Arguments>
+  MUSTER_DEVICE bool shortcut(const Arguments&... /*arguments*/) const {
+    return false;
+  }
+
  private:
   struct Flag {
     const Network& network;

@@ -69,6 +69,17 @@ class HierarchicalProtocol {
     return inner_.wait(coop, state, fenced ? Order::acquire : order, deadline);
   }
 
+  MUSTER_DEVICE bool has_shortcut(Fence fence) const {
+    return !needs_network(fence) && inner_.has_shortcut(fence);
+  }
+
+  template <class Coop>
+  MUSTER_DEVICE bool shortcut(const Coop& coop, SessionState& state, Order order, bool allowed,
+                              Timeout timeout) const {
+    state.round.go_to(Round::lsa_step);
+    return inner_.shortcut(coop, state, order, allowed, timeout);
+  }
+
  private:
   MUSTER_DEVICE bool needs_network(Fence fence) const {
     return view_.has_gin && (view_.outer.members.size > 1 || fence != Fence::none);

@@ -43,49 +43,66 @@ class LsaProtocol {
   MUSTER_DEVICE std::uint32_t load_epoch() const { return Machine::load_own(view_.epoch); }
 
   /// Every instruction between one flag and the next adds to the barrier's time. So where the coop
-  /// has a thread for each member, thread r serves member r, with no loop and ready addresses.
+  /// has a thread for each member, thread r serves member r with one store and one poll. The thread
+  /// of this rank itself commits the epoch instead, and ignores what it polls.
   template <class Coop>
   MUSTER_DEVICE void bind(const Coop& coop) {
-    thread_per_member_ = !multimem() && view_.size <= coop.size();
-    serves_peer_ = thread_per_member_ && coop.rank() < view_.size && coop.rank() != view_.rank;
-    sends_ = coop.rank() < (multimem() ? 1 : view_.size > 1 ? view_.size : 0);
-    out_ = Machine::pin(on_member(coop.rank(), view_.inbox + view_.rank));
-    in_ = Machine::pin(view_.inbox + coop.rank());
+    thread_per_member_ = view_.valid && !multimem() && view_.size > 1 && view_.size <= coop.size();
+    const bool self = coop.rank() == view_.rank;
+    out_ = Machine::pin(self ? view_.epoch : on_member(coop.rank(), view_.inbox + view_.rank));
   }
 
   template <class Coop>
   MUSTER_DEVICE void arrive(const Coop& coop, SessionState& state, Order order,
                             bool allowed) const {
     state.epoch += multimem() ? view_.size : 1;
-    if (!sends_) return;
-    if (has(order, Order::release)) Machine::fence_release();  // pairs with the acquire in wait
-    if (allowed && serves_peer_) Machine::store_relaxed(out_, state.epoch);
-    if (MUSTER_UNLIKELY(allowed && !thread_per_member_)) {
-      if (multimem()) {
-        Machine::multimem_increment(view_.multicast);
-      } else {
-        MUSTER_ROLLED
-        for (int item = coop.rank(); item < peer_count(); item += coop.size()) {
-          Machine::store_relaxed(on_member(peer(item), view_.inbox + view_.rank), state.epoch);
-        }
+    if (coop.rank() >= (multimem() ? 1 : thread_per_member_ ? view_.size : peer_count())) return;
+    release(order);
+    if (!allowed) return;
+    if (thread_per_member_) return Machine::store_relaxed(out_, state.epoch);
+    if (multimem()) {
+      Machine::multimem_increment(view_.multicast);
+    } else {
+      MUSTER_ROLLED
+      for (int item = coop.rank(); item < peer_count(); item += coop.size()) {
+        Machine::store_relaxed(on_member(peer(item), view_.inbox + view_.rank), state.epoch);
       }
     }
     // Last, so that it travels in the shadow of the flags.
-    if (allowed && coop.rank() == 0) Machine::store_relaxed(view_.epoch, state.epoch);
+    if (coop.rank() == 0) Machine::store_relaxed(view_.epoch, state.epoch);
   }
 
   template <class Coop>
   MUSTER_DEVICE Status wait(const Coop& coop, const SessionState& state, Order order,
                             const Deadline<Machine>& deadline) const {
     const Roll roll{*this, state.epoch, has(order, Order::acquire)};
-    bool all_here = true;
-    if (MUSTER_UNLIKELY(!thread_per_member_)) all_here = glance(coop, roll, deadline);
-    if (serves_peer_) {
-      all_here = rises_soon(Flag{in_, roll.epoch, roll.acquire}, deadline);
-      if (roll.acquire) Machine::acquire_polled();  // pairs with the peer's release in arrive
-    }
-    if (MUSTER_UNLIKELY(coop.any(!all_here))) return agree(coop, spin(coop, roll, deadline));
+    if (MUSTER_UNLIKELY(coop.any(!glance(coop, roll, deadline))))
+      return agree(coop, spin(coop, roll, deadline));
     return {};
+  }
+
+  MUSTER_DEVICE bool has_shortcut(Fence /*fence*/) const { return thread_per_member_; }
+
+  /// The usual round as one run of instructions, with one branch after it for all that is rare.
+  template <class Coop>
+  MUSTER_DEVICE bool shortcut(const Coop& coop, SessionState& state, Order order, bool allowed,
+                              Timeout timeout) const {
+    const bool acquire = has(order, Order::acquire);
+    ++state.epoch;
+    std::int32_t lead = 0;  // of the peer's epoch over this rank's
+    if (coop.rank() < view_.size) {
+      release(order);
+      if (allowed) Machine::store_relaxed(out_, state.epoch);
+      int polls = blind_polls(timeout);
+      MUSTER_ROLLED
+      do {
+        Machine::pause();
+        lead = lead_over(Machine::poll(view_.inbox + coop.rank(), acquire), state.epoch);
+        if (coop.rank() == view_.rank) lead = 0;
+      } while (lead < 0 && --polls > 0);
+      if (acquire) Machine::acquire_polled();  // pairs with the peer's release
+    }
+    return !coop.any(lead < 0 || !allowed);
   }
 
  private:
@@ -121,6 +138,10 @@ class LsaProtocol {
     MUSTER_DEVICE Label label() const { return barrier.view_.label; }
   };
 
+  MUSTER_DEVICE static void release(Order order) {
+    if (has(order, Order::release)) Machine::fence_release();  // pairs with the peers' acquire
+  }
+
   MUSTER_DEVICE bool multimem() const { return view_.multicast != nullptr; }
   MUSTER_DEVICE int peer_count() const { return view_.size - 1; }
   MUSTER_DEVICE int peer(int item) const { return item + (item >= view_.rank ? 1 : 0); }
@@ -134,10 +155,7 @@ class LsaProtocol {
 
   LsaView view_;
   bool thread_per_member_ = false;
-  bool serves_peer_ = false;
-  bool sends_ = false;
   std::uint32_t* out_ = nullptr;
-  const std::uint32_t* in_ = nullptr;
 };
 
 }  // namespace muster::detail

@@ -10,6 +10,8 @@
 //   uint32_t load_epoch()
 //   void arrive(coop, state, order, allowed)    follows a coop sync; stores nothing unless allowed
 //   Status wait(coop, state, order, deadline)   ends in a coop sync
+//   bool has_shortcut(fence)
+//   bool shortcut(coop, state, order, allowed, timeout)    arrive, and a brief try at wait
 #pragma once
 
 #include <cstdint>
@@ -106,7 +108,12 @@ class Session {
   MUSTER_DEVICE bool in_round() const { return state_.round.open(); }
 
   MUSTER_DEVICE Status arrive(Order order, Fence fence) {
-    if (MUSTER_UNLIKELY(!begin(order, fence))) return refusal();
+    if (!coop_.valid()) return refusal();
+    const bool allowed = may_begin(order, fence);
+    SessionState next = begin(order, fence);
+    protocol_.arrive(coop_, next, order, allowed);
+    if (MUSTER_UNLIKELY(!allowed)) return refusal();
+    state_ = next;
     write_note();
     return {};
   }
@@ -120,7 +127,17 @@ class Session {
   }
 
   MUSTER_DEVICE Status sync(Order order, Fence fence, Timeout timeout) {
-    if (MUSTER_UNLIKELY(!begin(order, fence))) return refusal();
+    if (!coop_.valid()) return refusal();
+    const bool allowed = may_begin(order, fence);
+    SessionState next = begin(order, fence);
+    if (MUSTER_UNLIKELY(!protocol_.has_shortcut(fence))) {
+      protocol_.arrive(coop_, next, order, allowed);
+    } else if (__builtin_expect(protocol_.shortcut(coop_, next, order, allowed, timeout), 1)) {
+      state_ = {next.epoch, {}};
+      return {};
+    }
+    if (MUSTER_UNLIKELY(!allowed)) return refusal();
+    state_ = next;
     return finish(order, timeout);
   }
 
@@ -133,15 +150,14 @@ class Session {
 
   /// Whether a round may begin depends on open's load of the note. The protocol is told in place of
   /// being skipped, so that its fence can overlap with that load.
-  MUSTER_DEVICE bool begin(Order order, Fence fence) {
-    if (!coop_.valid()) return false;
-    const bool allowed = valid_ && !in_round() && is_order(order) && Round::is_fence(fence) &&
-                         protocol_.serves(fence);
-    SessionState next{state_.epoch, Round(order, fence)};
+  MUSTER_DEVICE bool may_begin(Order order, Fence fence) const {
+    return valid_ && !in_round() && is_order(order) && Round::is_fence(fence) &&
+           protocol_.serves(fence);
+  }
+
+  MUSTER_DEVICE SessionState begin(Order order, Fence fence) const {
     coop_.sync();  // brings every thread's writes under the release of the threads that signal
-    protocol_.arrive(coop_, next, order, allowed);
-    if (allowed) state_ = next;
-    return allowed;
+    return {state_.epoch, Round(order, fence)};
   }
 
   MUSTER_DEVICE Status finish(Order order, Timeout timeout) {

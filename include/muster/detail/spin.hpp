@@ -18,9 +18,18 @@
 
 namespace muster::detail {
 
-/// Whether a counter has reached `target`, also across wrap-around.
+/// How far a counter is past `target`, also across wrap-around; negative if it is short of it.
+MUSTER_HOST_DEVICE constexpr std::int32_t lead_over(std::uint32_t value, std::uint32_t target) {
+  return static_cast<std::int32_t>(value - target);
+}
+
 MUSTER_HOST_DEVICE constexpr bool reached(std::uint32_t value, std::uint32_t target) {
-  return static_cast<std::int32_t>(value - target) >= 0;
+  return lead_over(value, target) >= 0;
+}
+
+/// How often a wait may poll without looking at the clock: for about 10 us.
+MUSTER_HOST_DEVICE constexpr int blind_polls(Timeout timeout) {
+  return timeout.in_nanoseconds() < 100'000 ? 1 : 64;
 }
 
 /// The end of one call's timeout, shared by all of the call's steps.
@@ -29,14 +38,13 @@ class Deadline {
  public:
   MUSTER_DEVICE explicit Deadline(Timeout timeout)
       : limited_(timeout.limited()),
-        brief_(timeout.in_nanoseconds() < 100'000),
+        blind_polls_(detail::blind_polls(timeout)),
         end_(limited_ ? Machine::nanoseconds() + timeout.in_nanoseconds() : 0) {}
 
   MUSTER_DEVICE bool limited() const { return limited_; }
   MUSTER_DEVICE bool passed() const { return limited_ && Machine::nanoseconds() >= end_; }
 
-  /// How often a wait may poll without looking at the clock: for about 10 us.
-  MUSTER_DEVICE int blind_polls() const { return brief_ ? 1 : 64; }
+  MUSTER_DEVICE int blind_polls() const { return blind_polls_; }
 
   /// Precondition: limited().
   MUSTER_DEVICE std::uint64_t nanoseconds_left() const {
@@ -46,7 +54,7 @@ class Deadline {
 
  private:
   bool limited_;
-  bool brief_;
+  int blind_polls_;
   std::uint64_t end_;
 };
 

@@ -110,6 +110,8 @@ Clock::duration run_job(std::mt19937& random) {
     EXPECT_TRUE(eventually(10s, [&] { return all_blame(board, victim, before); }))
         << "trial " << trial << ", victim " << victim;
     longest = std::max(longest, Clock::now() - start);
+    std::printf("rank %d %s in round %d\n", victim, trial < stops_per_job ? "stopped" : "killed",
+                board.rounds[victim].load());
     // A round that the victim had begun may end without it; no later one can.
     for (const auto& count : board.rounds) EXPECT_LE(count, board.rounds[victim] + 1);
     kill(children[victim], SIGCONT);

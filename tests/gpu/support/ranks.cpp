@@ -67,6 +67,8 @@ void check(ncclResult_t result, std::source_location where) {
 int lsa_team_size() { return chosen_team_size; }
 
 void run_ranks(int size, const std::function<void(const Rank&)>& body) {
+  // On a network each rank has threads that spin, and idle communicators would starve the test's.
+  if (chosen_team_size != 0 && !jobs.contains(size)) release_ranks();
   auto [job, is_new] = jobs.try_emplace(size, size);
   std::vector<Member>& members = job->second;
   if (is_new) {
