@@ -7,11 +7,20 @@
 
 #ifdef MUSTER_BITCODE
 #define MUSTER_DEVICE_API __device__ __attribute__((always_inline))
+#else
+// nvcc would not emit a __forceinline__ function; marked as used, it would survive every link.
+#define MUSTER_DEVICE_API __device__ __inline_hint__
 #endif
 #include "muster_device.h"
 
+#ifdef MUSTER_BITCODE
 /// In constant_load.ll.
 extern "C" __device__ std::uint32_t constant_load(const std::uint32_t* address);
+#else
+MUSTER_DEVICE std::uint32_t constant_load(const std::uint32_t* address) {
+  return muster::detail::load_constant(address);
+}
+#endif
 
 namespace muster::abi {
 

@@ -138,6 +138,13 @@ struct Gpu {
 /// Makes the optimiser compute a value here, and emits nothing.
 MUSTER_DEVICE void keep_alive(std::uint64_t value) { asm volatile("" ::"l"(value)); }
 
+/// A word that no kernel changes. Not volatile, so that the optimiser merges equal loads.
+MUSTER_DEVICE std::uint32_t load_constant(const std::uint32_t* word) {
+  std::uint32_t value;
+  asm("ld.global.nc.u32 %0, [%1];" : "=r"(value) : "l"(word));
+  return value;
+}
+
 /// Not the aligned forms: the threads of a warp leave a wait loop at different times.
 MUSTER_DEVICE void named_barrier_sync(int barrier, int threads) {
   asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
