@@ -1,0 +1,136 @@
+"""What the host side does before it needs a GPU."""
+
+import pickle
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import muster
+from muster import _arguments, _buffer, _config
+
+
+@pytest.fixture
+def old_nccl(tmp_path):
+    """A site-packages folder whose NCCL says that it is 2.28.9."""
+    library = tmp_path / "nvidia/nccl/lib/libnccl.so.2"
+    library.parent.mkdir(parents=True)
+    subprocess.run(
+        ["cc", "-shared", "-Wl,-soname,libnccl.so.2", "-xc", "-", "-o", library],
+        input=b"int ncclGetVersion(int* code) { *code = 22809; return 0; }",
+        check=True,
+    )
+    record = tmp_path / "nvidia_nccl_cu12-2.28.9.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text("Name: nvidia-nccl-cu12\nVersion: 2.28.9\n")
+    return library
+
+
+def test_pips_old_nccl_is_refused_with_the_command_that_upgrades_it(old_nccl, tmp_path, python):
+    result = python("-c", f"import sys, muster; sys.path.append('{tmp_path}'); muster.Comm(1)")
+    assert f"VersionError: this process has loaded NCCL 2.28.9 from {old_nccl}" in result.stderr
+    assert f"{sys.executable} -m pip install --no-deps 'nvidia-nccl-cu12>=2.30.7'" in result.stderr
+
+
+def test_the_nccl_that_is_already_loaded_wins(old_nccl, python):
+    result = python("-c", f"import ctypes, muster; ctypes.CDLL('{old_nccl}'); muster.Comm(1)")
+    assert f"NCCL 2.28.9 from {old_nccl}" in result.stderr
+    assert "LD_PRELOAD" in result.stderr
+
+
+def test_importing_loads_no_nccl(python):
+    result = python("-c", "import muster; print(open('/proc/self/maps').read())")
+    assert "libc." in result.stdout
+    assert "libnccl" not in result.stdout
+
+
+def test_a_wrong_root_is_named(tmp_path, python):
+    result = python("-c", "import muster; muster.Comm(1)", MUSTER_ROOT=f" {tmp_path} ")
+    assert f"libmuster.so.0 is not in {tmp_path}:" in result.stderr
+
+
+def test_the_doctor_reports_each_problem_with_its_remedy(old_nccl, python):
+    result = python("-m", "muster", "doctor", LD_PRELOAD=str(old_nccl), CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 1
+    assert "NCCL 2.28.9" in result.stdout
+    assert "pip install" in result.stdout
+    assert "FAILED  GPUs" in result.stdout
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("nccl", "config", "message"),
+    [
+        (0, {}, "the NCCL communicator is null"),
+        ("world", {}, "cannot attach to a str"),
+        (-1, {}, "address of the NCCL communicator is -1"),
+        (0, {"barriers": 2**32 + 1}, "barriers is 4294967297"),
+        (0, {"barriers": 1.5}, "barriers must be an integer"),
+        (0, {"gin": "mesh"}, "not one of auto, none, rail, full"),
+        (0, {"multimem": "no"}, "multimem must be an integer"),
+        (0, {"stall_seconds": "3"}, "stall_seconds must be a number"),
+        (0, {"teams": [(2**40,)]}, "a team's shape"),
+    ],
+)
+def test_a_bad_argument_is_named(nccl, config, message):
+    with pytest.raises(muster.InvalidArgumentError, match=message):
+        muster.Comm(nccl, muster.Config(**config))
+
+
+def test_from_mpi_wants_mpi():
+    with pytest.raises(muster.InvalidArgumentError, match="not an mpi4py communicator"):
+        muster.Comm.from_mpi(4)
+
+
+def test_a_config_reaches_its_struct():
+    config = muster.Config(
+        gin=" Rail ", teams=[muster.TeamShape(2), (3, 4, 5)], hierarchies=[(3, 1)]
+    )
+    struct = _config.to_struct(config)
+    assert struct.gin == muster.GinConnections.RAIL
+    teams = struct.teams[: struct.team_count]
+    assert [(team.size, team.stride, team.first) for team in teams] == [(2, 1, -1), (3, 4, 5)]
+    assert (struct.hierarchies[0].inner, struct.hierarchies[0].outer) == (3, 1)
+
+
+@pytest.mark.parametrize("dtype", [" Float32", np.float32, np.dtype("f4"), "torch.float32"])
+def test_a_type_has_many_spellings(dtype):
+    assert _buffer.dtype_name(dtype) == "float32"
+
+
+@pytest.mark.parametrize("dtype", [float, "f", None, np.dtype(">f4")])
+def test_an_unclear_type_is_refused(dtype):
+    with pytest.raises(muster.InvalidArgumentError, match="not one of bool, int8"):
+        _buffer.dtype_name(dtype)
+
+
+@pytest.mark.parametrize("change", [{"strides": (8,)}, {"typestr": "|u1"}])
+def test_flags_must_be_whole_contiguous_words(change):
+    interface = {"shape": (3,), "typestr": "<i8", "data": (64, False)}
+    assert _arguments.words("x", SimpleNamespace(__cuda_array_interface__=interface)) == (64, 6)
+    with pytest.raises(muster.InvalidArgumentError, match="x must be contiguous"):
+        _arguments.words("x", SimpleNamespace(__cuda_array_interface__=interface | change))
+
+
+def test_a_status_raises_what_it_means():
+    assert muster.Status.from_bits(0)
+    muster.Status.from_bits(0).check()
+    with pytest.raises(muster.TimedOutError, match="waiting for rank 2") as timeout:
+        muster.Status(muster.StatusCode.TIMED_OUT, 2).check()
+    assert pickle.loads(pickle.dumps(timeout.value)).late_rank == 2
+    with pytest.raises(muster.AbortedError):
+        muster.Status(muster.StatusCode.ABORTED).check()
+    with pytest.raises(muster.InvalidArgumentError, match="out of turn"):
+        muster.Status(muster.StatusCode.BAD_ARGUMENT).check()
+    with pytest.raises(muster.InvalidArgumentError, match="not a status"):
+        muster.Status.from_bits(2**31)
+
+
+def test_find_absent_follows_a_chain_to_its_end():
+    def waits(rank, late_rank):
+        return muster.Stall(rank, late_rank, muster.WaitKind.HIERARCHICAL, 0, 3, 1, 31.0)
+
+    assert muster.find_absent([waits(0, 1), waits(1, 3), waits(2, 3)]) == [3]
+    assert muster.find_absent([]) == []

@@ -1,0 +1,121 @@
+"""Triton kernels compile to cubins with no GPU, and mistakes in them do not."""
+
+import os
+import re
+
+import pytest
+import triton
+import triton.language as tl
+import triton_kernels
+from ahead_of_time import compile_triton
+from triton.compiler import CompilationError
+
+import muster.triton as mt
+
+
+@pytest.mark.parametrize(("architecture", "warps"), [(80, 1), (90, 4), (100, 8)])
+def test_an_lsa_barrier_has_no_call_and_no_stack(architecture, warps, assert_inlined):
+    signature = ["i64", "i64", "*i32", "i32", "lsa"]
+    compiled = compile_triton(triton_kernels.round_check, signature, architecture, num_warps=warps)
+    assert_inlined(compiled)
+    assert ("multimem.red" in compiled.ptx) == (architecture >= 90)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "signature"),
+    [
+        (triton_kernels.round_check, ["i64", "i64", "*i32", "i32", "gin"]),
+        (triton_kernels.round_check, ["i64", "i64", "*i32", "i32", "hierarchical"]),
+        (triton_kernels.meet, ["i64", "*i32", "i32", "i64", "i32"]),
+        (triton_kernels.pass_on, ["i64", "i64", "*i32"]),
+    ],
+    ids=["gin", "hierarchical", "timeouts", "signals"],
+)
+def test_nothing_of_musters_is_left_unresolved(kernel, signature):
+    assert not re.findall(r"\.func.*muster_", compile_triton(kernel, signature, 90).ptx)
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "signature"),
+    [
+        ("triton_all_reduce.py", "all_reduce", ["i64", "i64", "*fp32", "i32", 1024]),
+        (
+            "fused_rms_norm.py",
+            "all_reduce_rms_norm",
+            ["i64", "i64", "*bf16", "*bf16", "*bf16", "*i32", "i32", "i32", 4096],
+        ),
+    ],
+)
+def test_the_examples_load_16_bytes_at_a_time(file, name, signature, example, assert_inlined):
+    compiled = compile_triton(example(f"05_triton/{file}")[name], signature, 90)
+    assert_inlined(compiled)
+    masked_loads = re.findall(r"@%p\d+ ld\.global(\S+)", compiled.ptx)
+    assert masked_loads
+    assert all(".v4" in load for load in masked_loads)
+
+
+@triton.jit
+def store_after_a_barrier(comm, output, meets: tl.constexpr):
+    if meets:
+        barrier = mt.LsaBarrier(comm, 0)
+        barrier = barrier.sync()
+    tl.store(output, 1)
+
+
+def test_linking_adds_under_a_second(monkeypatch):
+    monkeypatch.setenv("TRITON_ALWAYS_COMPILE", "1")
+
+    def seconds(meets, **options):
+        start = sum(os.times()[:4])  # processor time, ptxas's too: the machine may be busy
+        compile_triton(store_after_a_barrier, ["i64", "*i32", meets], 90, **options)
+        return sum(os.times()[:4]) - start
+
+    without = min(seconds(False, extern_libs={}) for _ in range(2))
+    added = min(seconds(True) for _ in range(2)) - without
+    print(f"Triton {triton.__version__}: Muster adds {added:.2f} s to {without:.2f} s")
+    assert added < 1
+
+
+@triton.jit
+def mistake(comm, which: tl.constexpr):
+    barrier = mt.LsaBarrier(comm, 0)
+    words = mt.Symmetric(comm, tl.int32)
+    if which == "index":
+        barrier = mt.LsaBarrier(comm, tl.arange(0, 4))
+    if which == "peer":
+        words.peer(tl.arange(0, 2))
+    if which == "raw":
+        mt.abi.team_size(comm + tl.zeros([1], tl.int64), 0)
+    if which == "dropped":
+        barrier.sync()
+    if which == "float":
+        barrier = barrier.sync(timeout_ns=1e9)
+    if which == "negative":
+        barrier = barrier.sync(timeout_ns=-5)
+    if which == "pointer":
+        mt.rank(words.local())
+    if which == "types":
+        mt.Gin(comm).put(0, words, mt.Symmetric(comm, tl.float16), 1)
+    if which == "arity":
+        mt.abi.team_size(comm)
+
+
+@pytest.mark.parametrize(
+    ("which", "options", "message"),
+    [
+        ("index", {}, r"'index' must be a scalar, not a tensor of shape \[4\]"),
+        ("peer", {}, "'lsa_rank' must be a scalar"),
+        ("raw", {}, "'comm' must be a scalar"),
+        ("dropped", {}, "barrier = barrier.sync"),
+        ("float", {}, "'timeout_ns' must be an integer"),
+        ("negative", {}, "'timeout_ns' is -5"),
+        ("pointer", {}, "'comm' must be an integer, not pointer"),
+        ("types", {}, "cannot copy fp16 to int32"),
+        ("arity", {}, r"muster_team_size takes \(comm, team\)"),
+        ("none", {"extern_libs": {}}, "launch this kernel with extern_libs="),
+        ("none", {"num_ctas": 2}, "num_ctas=1"),
+    ],
+)
+def test_a_mistake_is_a_compile_error(which, options, message):
+    with pytest.raises(CompilationError, match=message):
+        compile_triton(mistake, ["i64", which], 90, **options)

@@ -1,0 +1,68 @@
+"""Barriers for GPU kernels on NCCL's device API.
+
+This module is the host side. Kernels use `muster.triton` or `muster.numba`.
+"""
+
+from muster._buffer import Buffer
+from muster._comm import Comm, enable_transport
+from muster._config import Config, GinConnections, HierarchyShape, TeamShape
+from muster._errors import (
+    AbortedError,
+    CudaError,
+    Error,
+    InvalidArgumentError,
+    MismatchError,
+    NcclError,
+    PeerError,
+    TimedOutError,
+    UnsupportedError,
+    VersionError,
+)
+from muster._files import install_prefix
+from muster._roll_call import Stall, WaitKind, find_absent
+from muster._status import Status
+from muster._types import (
+    NO_TIMEOUT,
+    Fence,
+    GinContext,
+    Hierarchy,
+    Order,
+    StatusCode,
+    Team,
+    declared_hierarchy,
+    declared_team,
+)
+
+__all__ = [
+    "NO_TIMEOUT",
+    "AbortedError",
+    "Buffer",
+    "Comm",
+    "Config",
+    "CudaError",
+    "Error",
+    "Fence",
+    "GinConnections",
+    "GinContext",
+    "Hierarchy",
+    "HierarchyShape",
+    "InvalidArgumentError",
+    "MismatchError",
+    "NcclError",
+    "Order",
+    "PeerError",
+    "Stall",
+    "Status",
+    "StatusCode",
+    "Team",
+    "TeamShape",
+    "TimedOutError",
+    "UnsupportedError",
+    "VersionError",
+    "WaitKind",
+    "declared_hierarchy",
+    "declared_team",
+    "enable_transport",
+    "find_absent",
+    "install_prefix",
+]

@@ -1,0 +1,70 @@
+"""From what callers pass to what C takes. ctypes alone would wrap a number that does not fit."""
+
+import math
+import operator
+from typing import Any
+
+from muster._errors import InvalidArgumentError
+
+INT32 = range(-(2**31), 2**31)
+UINT32 = range(2**32)
+UINT64 = range(2**64)
+
+
+def integer(name: str, value: Any, allowed: range = INT32) -> int:
+    try:
+        number = int(operator.index(value))
+    except TypeError:
+        raise InvalidArgumentError(f"{name} must be an integer, not {value!r}") from None
+    if number not in allowed:
+        raise InvalidArgumentError(
+            f"{name} is {number}, outside {allowed.start} to {allowed.stop - 1}"
+        )
+    return number
+
+
+def nccl_address(source: Any) -> int:
+    """The ncclComm_t behind an nccl4py communicator, a PyTorch process group or an address."""
+    if hasattr(source, "_get_backend"):
+        return _torch_address(source)
+    address = getattr(source, "ptr", source)
+    if not isinstance(address, int) or isinstance(address, bool):
+        raise InvalidArgumentError(
+            f"cannot attach to a {type(source).__name__}: pass an nccl4py communicator, a PyTorch "
+            "process group or the address of an ncclComm_t. For mpi4py, use Comm.from_mpi"
+        )
+    return integer("the address of the NCCL communicator", address, UINT64)
+
+
+def _torch_address(group: Any) -> int:
+    import torch
+
+    if "nccl" not in (backend := str(torch.distributed.get_backend(group))):
+        raise InvalidArgumentError(
+            f"the process group's backend is '{backend}': make it with backend='nccl'"
+        )
+    # PyTorch makes its communicator in the group's first collective.
+    torch.distributed.all_reduce(torch.zeros(1, device="cuda"), group=group)
+    torch.cuda.current_stream().synchronize()
+    return int(group._get_backend(torch.device("cuda"))._comm_ptr())
+
+
+def stream_address(stream: Any) -> int:
+    """The cudaStream_t behind a stream of PyTorch, CuPy, Numba or cuda.core, or an address."""
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    for attribute in ("cuda_stream", "ptr"):
+        if hasattr(stream, attribute):
+            return int(getattr(stream, attribute))
+    return integer("a stream that is not PyTorch's, CuPy's or Numba's", stream, UINT64)
+
+
+def words(name: str, array: Any) -> tuple[int, int]:
+    """The address of a contiguous device array, and its length in 32-bit words."""
+    interface = getattr(array, "__cuda_array_interface__", None)
+    if interface is None:
+        raise InvalidArgumentError(f"{name} must be a device array, not a {type(array).__name__}")
+    size = int(interface["typestr"][2:]) * math.prod(interface["shape"])
+    if interface.get("strides") is not None or size % 4 != 0:
+        raise InvalidArgumentError(f"{name} must be contiguous, and a whole number of 32-bit words")
+    return interface["data"][0], size // 4

@@ -1,0 +1,98 @@
+"""Symmetric buffers."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from muster import _cuda
+from muster._arguments import UINT64, integer
+from muster._errors import InvalidArgumentError
+from muster._library import library
+
+# The array interface's name for each type. It has none for the last three, so they travel as bits.
+_TYPESTRS = {
+    "bool": "|b1",
+    **{f"int{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)},
+    **{f"uint{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)},
+    **{f"float{8 * size}": f"<f{size}" for size in (2, 4, 8)},
+    **{f"complex{8 * size}": f"<c{size}" for size in (8, 16)},
+    "bfloat16": "<i2",
+    "float8_e4m3fn": "<u1",
+    "float8_e5m2": "<u1",
+}
+
+
+def dtype_name(dtype: Any) -> str:
+    """Takes a name, or a type of NumPy, PyTorch, CuPy or Numba."""
+    name = getattr(dtype, "__name__", str(dtype)).strip().lower().removeprefix("torch.")
+    if name not in _TYPESTRS:
+        raise InvalidArgumentError(f"dtype is {dtype!r}, not one of {', '.join(_TYPESTRS)}")
+    return name
+
+
+class Buffer:
+    """Zeroed device memory of equal shape on every rank, from `Comm.allocate`.
+
+    `cupy.asarray(buffer)`, `numba.cuda.as_cuda_array(buffer)` and `buffer.tensor()` view this
+    rank's copy. Such a view must not be used once the buffer or its Comm is closed.
+    """
+
+    def __init__(self, comm: int, device: int, shape: int | Sequence[int], dtype: Any) -> None:
+        extents = shape if isinstance(shape, Sequence) else (shape,)
+        self.shape = tuple(integer("a buffer's extent", extent, UINT64) for extent in extents)
+        self.dtype = dtype_name(dtype)
+        self.size = math.prod(self.shape)
+        element_bytes = int(_TYPESTRS[self.dtype][2:])
+        self.nbytes = integer("a buffer's size in bytes", self.size * element_bytes, UINT64)
+        self._device = device
+        self._handle, self._data, self._window = (ctypes.c_void_p() for _ in range(3))
+        library().muster_buffer_allocate(
+            comm, self.nbytes, *map(ctypes.byref, (self._handle, self._data, self._window))
+        )
+
+    @property
+    def closed(self) -> bool:
+        return not self._handle
+
+    @property
+    def window(self) -> int:
+        """The ncclWindow_t. Kernels take it, and make a `Symmetric` of it."""
+        return self._address(self._window)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": _TYPESTRS[self.dtype],
+            "data": (self._address(self._data) if self.size else 0, False),
+            "strides": None,
+        }
+
+    def tensor(self) -> Any:
+        """This rank's copy as a PyTorch tensor."""
+        import torch
+
+        view = torch.as_tensor(self, device=torch.device("cuda", self._device))
+        return view.view(getattr(torch, self.dtype))
+
+    def close(self) -> None:
+        """Waits for this rank's GPU, then frees the memory. Not collective."""
+        if not self.closed:
+            _cuda.synchronize(self._device)
+            library().muster_buffer_free(self._handle)
+            self._handle = ctypes.c_void_p()
+
+    def __enter__(self) -> "Buffer":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # After an exception a kernel may be waiting for ever. The Comm aborts it, then frees this.
+        if kind is None:
+            self.close()
+
+    def _address(self, pointer: ctypes.c_void_p) -> int:
+        if self.closed:
+            raise InvalidArgumentError("the buffer is closed")
+        return pointer.value or 0

@@ -1,0 +1,200 @@
+"""Barrier storage on top of an NCCL communicator."""
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from muster import _arguments, _config, _cuda, _library, _nccl, _roll_call
+from muster._arguments import UINT32, UINT64, integer
+from muster._buffer import Buffer
+from muster._config import Config, GinConnections
+from muster._errors import Error, InvalidArgumentError
+from muster._library import library
+from muster._roll_call import Stall
+from muster._status import Status
+from muster._types import NO_TIMEOUT, Fence
+
+# By ncclGinType_t.
+_GIN_BACKENDS = {0: None, 2: "proxy", 3: "GDAKI", 4: "GPI", 5: "EFA GDA"}
+_DEFAULTS = Config()
+
+
+def enable_transport() -> None:
+    """Lets GIN run with no RDMA. Call it before the process makes its first NCCL communicator."""
+    library().muster_enable_transport()
+
+
+class Comm:
+    """Barrier storage on an NCCL communicator, which stays the caller's and must outlive it.
+
+    "Collective" means that every rank makes the call, in the same order. Only `close`, or the end
+    of a `with` block, releases anything: the garbage collector cannot know when peers are done.
+    """
+
+    def __init__(self, nccl: Any, config: Config = _DEFAULTS) -> None:
+        """Collective. `nccl` is an nccl4py communicator, a PyTorch process group on the current
+        GPU, or the address of an ncclComm_t."""
+        struct = _config.to_struct(config)
+        self._source = nccl  # keeps the communicator's owner alive
+        self._nccl = _arguments.nccl_address(nccl)
+        self._owns_nccl = False
+        self._aborted = False
+        self._buffers: list[Buffer] = []
+        self._monitor_lock = threading.Lock()  # keeps close away from a watchdog thread's calls
+        self._handle = ctypes.c_void_p()
+        library().muster_comm_attach(self._nccl, ctypes.byref(struct), ctypes.byref(self._handle))
+        self._info = info = _library.CommInfo(ctypes.sizeof(_library.CommInfo))
+        library().muster_comm_info(self._handle, ctypes.byref(info))
+
+        self.rank: int = info.rank
+        self.size: int = info.size
+        self.lsa_rank: int = info.lsa_rank
+        self.lsa_size: int = info.lsa_size
+        self.cuda_device: int = info.cuda_device
+        self.barriers: int = info.barriers
+        self.multimem = bool(info.multimem)
+        self.gin = GinConnections(info.gin)
+        self.gin_backend = _GIN_BACKENDS.get(info.gin_backend, f"type {info.gin_backend}")
+        self.gin_contexts: int = info.gin_contexts
+
+    @classmethod
+    def from_mpi(cls, mpi: Any, config: Config = _DEFAULTS, *, device: int | None = None) -> "Comm":
+        """Collective. Makes an NCCL communicator of its own over an mpi4py communicator.
+
+        `device` becomes the thread's current GPU. It defaults to the current one or, where there
+        is none yet, to the next for each rank of a host.
+        """
+        if not hasattr(mpi, "Split_type"):
+            raise InvalidArgumentError(f"a {type(mpi).__name__} is not an mpi4py communicator")
+        from mpi4py import MPI
+
+        _config.to_struct(config)  # fails before anything has to be undone
+        host = mpi.Split_type(MPI.COMM_TYPE_SHARED)
+        host_rank = host.rank
+        host.Free()
+        if device is None:
+            device = _cuda.current_device()
+        _cuda.set_device(
+            host_rank % _cuda.device_count() if device is None else integer("device", device)
+        )
+        identifier = mpi.bcast(_nccl.unique_id() if mpi.rank == 0 else None)
+        nccl = _nccl.create(identifier, mpi.rank, mpi.size)
+        try:
+            comm = cls(nccl, config)
+        except Error:
+            _nccl.destroy(nccl, abort=True)
+            raise
+        comm._owns_nccl = True
+        return comm
+
+    @property
+    def closed(self) -> bool:
+        return not self._handle
+
+    @property
+    def device_handle(self) -> int:
+        """The `comm` that kernels take."""
+        self._open_handle()
+        return int(self._info.device_handle)
+
+    @property
+    def nccl_address(self) -> int:
+        """The ncclComm_t."""
+        self._open_handle()
+        return self._nccl
+
+    def allocate(self, shape: int | Sequence[int], dtype: Any) -> Buffer:
+        """Collective, with the same size on every rank."""
+        buffer = Buffer(self._open_handle(), self.cuda_device, shape, dtype)
+        self._buffers = [other for other in self._buffers if not other.closed] + [buffer]
+        return buffer
+
+    def stream_barrier(
+        self,
+        stream: Any,
+        *,
+        index: int = 0,
+        fence: int = Fence.ALL,
+        timeout_ns: int = NO_TIMEOUT,
+        dependent_launch: bool = False,
+        retry: bool = False,
+        reset: Sequence[Any] = (),
+        status: Any = None,
+    ) -> None:
+        """Enqueues a barrier across all ranks. It does not wait on the host, and can be captured.
+
+        Args:
+            stream: PyTorch's, CuPy's or Numba's, or a cudaStream_t; 0 is the default stream.
+            index: Streams that run side by side need their own.
+            dependent_launch: Overlap its launch with the kernels before and after it.
+            retry: Do not arrive, but resume the barrier that timed out.
+            reset: Device arrays, zeroed once every rank has arrived and before any leaves.
+            status: A device array whose first word gets the result, for `Status.from_bits`.
+        """
+        flags = [_library.Flags(*_arguments.words("each of reset", array)) for array in reset]
+        options = _library.StreamOptions(
+            struct_size=ctypes.sizeof(_library.StreamOptions),
+            index=integer("index", index, UINT32),
+            fence=integer("fence", fence, UINT32),
+            timeout_ns=integer("timeout_ns", timeout_ns, UINT64),
+            dependent_launch=bool(dependent_launch),
+            retry=bool(retry),
+            reset=(_library.Flags * len(flags))(*flags),
+            reset_count=len(flags),
+            status=None if status is None else _arguments.words("status", status)[0],
+        )
+        library().muster_stream_barrier(
+            self._open_handle(), _arguments.stream_address(stream), ctypes.byref(options)
+        )
+
+    def stream_status(self) -> Status:
+        """The first failure of the stream barriers that have run since the last call, or ok.
+
+        It does not wait: synchronise the stream first.
+        """
+        bits = ctypes.c_uint32()
+        library().muster_stream_status(self._open_handle(), ctypes.byref(bits))
+        return Status.from_bits(bits.value)
+
+    def abort(self) -> None:
+        """Ends this rank's waits, now and from now on. Any thread may call it."""
+        with self._monitor_lock:
+            self._open_handle()
+            library().muster_monitor_abort(self._info.monitor)
+            self._aborted = True
+
+    def roll_call(self) -> list[Stall]:
+        """Whom this rank's stalled waits lack right now. Any thread may call it."""
+        with self._monitor_lock:
+            self._open_handle()
+            return _roll_call.read(self._info.monitor)
+
+    def close(self) -> None:
+        """Waits for this rank's GPU, frees the buffers and detaches. It needs no peer after abort.
+
+        No rank's kernels may still use the buffers: end them with a barrier.
+        """
+        if self.closed:
+            return
+        _cuda.synchronize(self.cuda_device)
+        for buffer in self._buffers:
+            buffer.close()
+        with self._monitor_lock:
+            library().muster_comm_detach(self._handle)
+            self._handle = ctypes.c_void_p()
+        if self._owns_nccl:
+            _nccl.destroy(self._nccl, abort=self._aborted)
+
+    def __enter__(self) -> "Comm":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None and not self.closed:
+            self.abort()  # or close would wait for kernels whose peers may never come
+        self.close()
+
+    def _open_handle(self) -> int:
+        if self._handle.value is None:
+            raise InvalidArgumentError("the Comm is closed")
+        return self._handle.value

@@ -1,0 +1,44 @@
+"""A barrier's result, on the host."""
+
+import ctypes
+from dataclasses import dataclass
+
+from muster._arguments import UINT32, integer
+from muster._errors import AbortedError, InvalidArgumentError, TimedOutError
+from muster._library import library
+from muster._types import StatusCode
+
+
+@dataclass(frozen=True)
+class Status:
+    """True for `StatusCode.OK`."""
+
+    code: StatusCode
+    late_rank: int = -1
+    """After a timeout, the world rank that was waited for."""
+
+    @classmethod
+    def from_bits(cls, bits: int) -> "Status":
+        """Decodes what a kernel stored from `status.bits()`."""
+        late_rank = ctypes.c_int()
+        code = library().muster_decode_status(
+            integer("bits", bits, UINT32), ctypes.byref(late_rank)
+        )
+        if code > max(StatusCode):
+            raise InvalidArgumentError(f"{bits:#x} is not a status")
+        return cls(StatusCode(code), late_rank.value)
+
+    def __bool__(self) -> bool:
+        return self.code == StatusCode.OK
+
+    def check(self) -> None:
+        """Raises unless the status is ok."""
+        if self.code == StatusCode.TIMED_OUT:
+            raise TimedOutError(self.late_rank)
+        if self.code == StatusCode.ABORTED:
+            raise AbortedError("the host aborted the wait")
+        if self.code == StatusCode.BAD_ARGUMENT:
+            raise InvalidArgumentError(
+                "a barrier or GIN call was refused: its coop, team, index, context, signal or "
+                "fence is out of range for this communicator, or the call came out of turn"
+            )

@@ -1,0 +1,391 @@
+"""Muster inside Numba's `@cuda.jit`. Using it links the LTO-IR into the kernel.
+
+    @cuda.jit
+    def step(comm):
+        barrier = mn.LsaBarrier(mn.Cta(), comm, cuda.blockIdx.x)
+        produce()
+        if not barrier.sync().ok():
+            return
+        consume()
+
+Every thread of a coop makes each call, with equal arguments.
+"""
+
+from typing import Any
+
+from numba import cuda
+from numba.cuda import types
+from numba.cuda.core.errors import TypingError
+from numba.cuda.extending import intrinsic
+from numba.cuda.types import int32, uint32, uint64
+
+from muster import _device_abi, _files
+from muster._numba_class import DeviceOnly, cell, device_class, device_function, make
+from muster._types import NO_TIMEOUT, Fence, GinContext, Hierarchy, Order, StatusCode, Team
+
+__all__ = [
+    "Barrier",
+    "Coop",
+    "Cta",
+    "Gin",
+    "GinBarrier",
+    "Lanes",
+    "LsaBarrier",
+    "Status",
+    "Symmetric",
+    "Thread",
+    "Warp",
+    "WarpGroup",
+    "WarpSpan",
+    "abi",
+    "lsa_rank",
+    "rank",
+    "size",
+    "world_rank",
+]
+
+_LTO_IR = _files.find("libmuster_device_lto.fatbin")
+_LINK = cuda.Fatbin(_LTO_IR.read_bytes(), name=_LTO_IR.name)
+
+
+def _declare(function: _device_abi.Function) -> Any:
+    parameters = (getattr(types, name) for name in function.parameters.values())
+    signature = getattr(types, function.result or "void")(*parameters)
+    return cuda.declare_device(function.symbol, signature, link=_LINK, abi="c")
+
+
+abi = _device_abi.declare_all(f"{__name__}.abi", _declare)
+"""Each function of muster_device.h, less the `muster_` prefix."""
+
+
+# ---- Coops ---------------------------------------------------------------------------------------
+
+
+@device_class
+class Coop(DeviceOnly):
+    """The threads that act together in a call. The functions below make one."""
+
+    _bits: int
+
+    def rank(self) -> int:
+        return abi.coop_rank(self._bits)
+
+    def size(self) -> int:
+        return abi.coop_size(self._bits)
+
+    def sync(self) -> None:
+        abi.coop_sync(self._bits)
+
+    def valid(self) -> bool:
+        """Whether it lies within the block and holds the calling thread. The others require it."""
+        return bool(abi.coop_valid(self._bits))
+
+    @staticmethod
+    def _create(bits: int) -> Any:
+        return make(Coop, (uint64(bits),))
+
+
+@device_function
+def Cta() -> Coop:
+    """The whole block."""
+    return Coop(abi.coop_cta())
+
+
+@device_function
+def Thread() -> Coop:
+    """The calling thread alone."""
+    return Coop(abi.coop_thread())
+
+
+@device_function
+def Warp() -> Coop:
+    """The calling thread's warp."""
+    return Coop(abi.coop_warp())
+
+
+@device_function
+def Lanes(mask: int) -> Coop:
+    """The lanes of the calling thread's warp whose bits are set in `mask`."""
+    return Coop(abi.coop_lanes(mask))
+
+
+@device_function
+def WarpSpan(first_warp: int, warps: int, id: int) -> Coop:
+    """Consecutive warps. Spans that act at the same time need different ids, from 0 to 14."""
+    return Coop(abi.coop_warp_span(first_warp, warps, id))
+
+
+@device_function
+def WarpGroup(first_id: int = 0) -> Coop:
+    """The calling thread's group of four warps. Groups take the span ids from `first_id` on."""
+    return Coop(abi.coop_warp_group(first_id))
+
+
+# ---- Ranks and results ---------------------------------------------------------------------------
+
+
+@device_function
+def rank(comm: int, team: int = Team.WORLD) -> int:
+    """This rank's position in a team, or -1 where it is no member."""
+    return abi.team_rank(comm, team)
+
+
+@device_function
+def size(comm: int, team: int = Team.WORLD) -> int:
+    """The number of ranks in a team, or 0 where this rank is no member."""
+    return abi.team_size(comm, team)
+
+
+@device_function
+def world_rank(comm: int, team: int, member: int) -> int:
+    """The world rank of a team's member."""
+    return abi.team_world_rank(comm, team, member)
+
+
+@device_function
+def lsa_rank(comm: int, team: int, member: int) -> int:
+    """The LSA rank of a team's member, which must be in this rank's LSA team."""
+    return abi.team_lsa_rank(comm, team, member)
+
+
+@device_class
+class Status(DeviceOnly):
+    """The result of a call. Every thread of the coop gets the same one."""
+
+    _bits: int
+
+    def ok(self) -> bool:
+        return self._bits == StatusCode.OK.value
+
+    def code(self) -> int:
+        """A `muster.StatusCode`."""
+        return abi.status_code(self._bits)
+
+    def late_rank(self) -> int:
+        """After a timeout, the world rank that the coop was waiting for. Otherwise -1."""
+        return abi.status_late_rank(self._bits)
+
+    def bits(self) -> int:
+        """To store for the host, which decodes it with `muster.Status.from_bits`."""
+        return self._bits
+
+    @staticmethod
+    def _create(bits: int) -> Any:
+        return make(Status, (uint32(bits),))
+
+
+# ---- Barriers ------------------------------------------------------------------------------------
+
+
+class _Session(DeviceOnly):
+    _comm: int
+    _coop: int
+    _name: int
+    _state: Any
+
+    def in_round(self) -> bool:
+        """Whether there is an arrive whose wait has not yet succeeded."""
+        return bool(abi.session_in_round(self._state[0]))
+
+
+@device_function
+def _advance(session: _Session, state: int) -> Status:
+    session._state[0] = state
+    return Status(abi.session_status(state))
+
+
+@device_class
+class LsaBarrier(_Session):
+    """`LsaBarrier(coop, comm, index, team)`: among ranks that can address each other's memory."""
+
+    def arrive(self, order: int = Order.ACQ_REL) -> Status:
+        """Tells the members that this coop is here, and does not wait for them."""
+        state = abi.lsa_arrive(self._comm, self._coop, self._name, self._state[0], order)
+        return _advance(self, state)
+
+    def wait(self, order: int = Order.ACQ_REL, timeout_ns: int = NO_TIMEOUT) -> Status:
+        """Waits until every member has arrived. After a timeout, call it again to resume."""
+        state = abi.lsa_wait(self._comm, self._coop, self._name, self._state[0], order, timeout_ns)
+        return _advance(self, state)
+
+    def sync(self, order: int = Order.ACQ_REL, timeout_ns: int = NO_TIMEOUT) -> Status:
+        """`arrive`, then `wait`."""
+        state = abi.lsa_sync(self._comm, self._coop, self._name, self._state[0], order, timeout_ns)
+        return _advance(self, state)
+
+    @staticmethod
+    def _create(coop: Coop, comm: int, index: int, team: int = Team.LSA) -> Any:
+        name = abi.lsa_barrier(team, index)
+        state = cell(abi.lsa_open(comm, coop._bits, name))
+        return make(LsaBarrier, (uint64(comm), coop._bits, name, state))
+
+
+@device_class
+class GinBarrier(_Session):
+    """`GinBarrier(coop, comm, index, team, context)`: over GIN signals. Used as an LsaBarrier."""
+
+    def arrive(self, order: int = Order.ACQ_REL, fence: int = Fence.ALL) -> Status:
+        state = abi.gin_arrive(self._comm, self._coop, self._name, self._state[0], order, fence)
+        return _advance(self, state)
+
+    def wait(self, order: int = Order.ACQ_REL, timeout_ns: int = NO_TIMEOUT) -> Status:
+        state = abi.gin_wait(self._comm, self._coop, self._name, self._state[0], order, timeout_ns)
+        return _advance(self, state)
+
+    def sync(
+        self, order: int = Order.ACQ_REL, fence: int = Fence.ALL, timeout_ns: int = NO_TIMEOUT
+    ) -> Status:
+        state = self._state[0]
+        state = abi.gin_sync(self._comm, self._coop, self._name, state, order, fence, timeout_ns)
+        return _advance(self, state)
+
+    @staticmethod
+    def _create(
+        coop: Coop, comm: int, index: int, team: int = Team.WORLD, context: int = GinContext.ALL
+    ) -> Any:
+        name = abi.gin_barrier(team, index, context)
+        state = cell(abi.gin_open(comm, coop._bits, name))
+        return make(GinBarrier, (uint64(comm), coop._bits, name, state))
+
+
+@device_class
+class Barrier(_Session):
+    """`Barrier(coop, comm, index, hierarchy, context)`: among all ranks, in two levels."""
+
+    def arrive(self, order: int = Order.ACQ_REL, fence: int = Fence.ALL) -> Status:
+        state = abi.arrive(self._comm, self._coop, self._name, self._state[0], order, fence)
+        return _advance(self, state)
+
+    def wait(self, order: int = Order.ACQ_REL, timeout_ns: int = NO_TIMEOUT) -> Status:
+        state = abi.wait(self._comm, self._coop, self._name, self._state[0], order, timeout_ns)
+        return _advance(self, state)
+
+    def sync(
+        self, order: int = Order.ACQ_REL, fence: int = Fence.ALL, timeout_ns: int = NO_TIMEOUT
+    ) -> Status:
+        state = self._state[0]
+        state = abi.sync(self._comm, self._coop, self._name, state, order, fence, timeout_ns)
+        return _advance(self, state)
+
+    @staticmethod
+    def _create(
+        coop: Coop,
+        comm: int,
+        index: int,
+        hierarchy: int = Hierarchy.WORLD,
+        context: int = GinContext.ALL,
+    ) -> Any:
+        name = abi.barrier(hierarchy, index, context)
+        state = cell(abi.open(comm, coop._bits, name))
+        return make(Barrier, (uint64(comm), coop._bits, name, state))
+
+
+# ---- Memory and the network ----------------------------------------------------------------------
+
+
+@intrinsic
+def _pointer(_context: Any, address: Any, dtype: Any) -> Any:
+    if not isinstance(dtype, types.NumberClass):
+        raise TypingError(f"'dtype' must be a type such as numpy.float32, not {dtype}")
+    pointer = types.CPointer(dtype.instance_type)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+
+    return pointer(uint64, dtype), generate
+
+
+@intrinsic
+def _bytes(_context: Any, count: Any, dtype: Any, other_dtype: Any) -> Any:
+    if dtype != other_dtype:
+        raise TypingError(f"cannot copy {other_dtype.instance_type} to {dtype.instance_type}")
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        element_bytes = context.get_abi_sizeof(context.get_data_type(dtype.instance_type))
+        return builder.mul(arguments[0], context.get_constant(uint64, element_bytes))
+
+    return uint64(uint64, dtype, dtype), generate
+
+
+@device_class
+class Symmetric(DeviceOnly):
+    """`Symmetric(buffer.window, dtype)`: a position in a buffer that every rank has a copy of."""
+
+    _window: int
+    _offset: int
+    _dtype: Any
+
+    def offset(self, elements: int) -> Any:
+        """The position `elements` further on."""
+        offset = self._offset + _bytes(elements, self._dtype, self._dtype)
+        return make(Symmetric, (self._window, offset, self._dtype))
+
+    def local(self) -> Any:
+        """A pointer into this rank's copy. Index it as an array; it has no bounds."""
+        return _pointer(abi.local_pointer(self._window, self._offset), self._dtype)
+
+    def peer(self, lsa_rank: int) -> Any:
+        """A pointer into the copy of a rank of this rank's LSA team."""
+        return _pointer(abi.peer_pointer(self._window, self._offset, lsa_rank), self._dtype)
+
+    @staticmethod
+    def _create(window: int, dtype: Any) -> Any:
+        return make(Symmetric, (uint64(window), uint64(0), dtype))
+
+
+@device_function
+def _ranges(destination: Symmetric, source: Symmetric, count: int) -> tuple[int, ...]:
+    """A copy as the C ABI takes it: two windows with their offsets, then the size, in bytes."""
+    size = _bytes(count, destination._dtype, source._dtype)
+    return destination._window, destination._offset, source._window, source._offset, size
+
+
+@device_class
+class Gin(DeviceOnly):
+    """`Gin(coop, comm, context)`: GIN operations. Peers are world ranks; counts are in elements."""
+
+    _comm: int
+    _coop: int
+    _context: int
+
+    def put(self, peer: int, destination: Symmetric, source: Symmetric, count: int) -> Status:
+        """Starts a copy to `peer`. A Put fence shows that it has landed."""
+        ranges = _ranges(destination, source, count)
+        return Status(abi.gin_put(self._comm, self._coop, self._context, peer, *ranges))
+
+    def put_signal(
+        self,
+        peer: int,
+        destination: Symmetric,
+        source: Symmetric,
+        count: int,
+        signal: int,
+        value: int = 1,
+    ) -> Status:
+        """`put`, and adds `value` to the peer's signal once the data has landed."""
+        rest = _ranges(destination, source, count) + (signal, value)  # noqa: RUF005 (for Numba)
+        return Status(abi.gin_put_signal(self._comm, self._coop, self._context, peer, *rest))
+
+    def get(self, peer: int, destination: Symmetric, source: Symmetric, count: int) -> Status:
+        """Starts a copy from `peer`. A Get fence or `flush` shows that it is here."""
+        ranges = _ranges(destination, source, count)
+        return Status(abi.gin_get(self._comm, self._coop, self._context, peer, *ranges))
+
+    def signal(self, peer: int, signal: int, value: int = 1) -> Status:
+        """`put_signal` with no data."""
+        return Status(abi.gin_signal(self._comm, self._coop, self._context, peer, signal, value))
+
+    def wait_signal(
+        self, signal: int, least: int, timeout_ns: int = NO_TIMEOUT, sender: int = -1
+    ) -> Status:
+        """Waits until this rank's signal has reached `least`. A timeout names `sender`."""
+        comm, coop, context = self._comm, self._coop, self._context
+        return Status(abi.gin_wait_signal(comm, coop, context, signal, least, timeout_ns, sender))
+
+    def flush(self, timeout_ns: int = NO_TIMEOUT) -> Status:
+        """Waits until the coop's gets have landed and the sources of its puts may change."""
+        return Status(abi.gin_flush(self._comm, self._coop, self._context, timeout_ns))
+
+    @staticmethod
+    def _create(coop: Coop, comm: int, context: int = 0) -> Any:
+        return make(Gin, (uint64(comm), coop._bits, int32(context)))
