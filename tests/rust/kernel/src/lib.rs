@@ -1,0 +1,119 @@
+//! Kernels that use all of the crate. test_rust.cpp launches them.
+#![no_std]
+#![feature(abi_ptx, stdarch_nvptx)]
+
+use core::time::Duration;
+
+use muster::{
+    Barrier, Coop, Cta, DeviceComm, Error, Fence, Gin, GinBarrier, GinContext, Hierarchy, Lanes,
+    LsaBarrier, Order, Status, Symmetric, Team, Thread, Timeout, Warp, WarpGroup, WarpSpan, Window,
+};
+
+const LIMIT: Timeout = Timeout::after(Duration::from_secs(10));
+
+/// Passes 100 numbers to the next rank. The result is the coop's size if all were right.
+unsafe fn ring(
+    coop: impl Coop,
+    comm: DeviceComm,
+    words: Symmetric<u32>,
+    index: u32,
+) -> Status<u32> {
+    let next = (comm.rank(Team::LSA).ok_or(Error::BadArgument)? + 1) % comm.size(Team::LSA);
+    let word = words.offset(index as isize);
+    let mut barrier = unsafe { LsaBarrier::open(coop, comm, index, Team::LSA) };
+    let mut right = true;
+    for round in 1..101 {
+        if coop.rank() == coop.size() - 1 {
+            unsafe { *word.peer(comm.lsa_rank(Team::LSA, next)) = round };
+        }
+        barrier.sync(Order::AcqRel, LIMIT)?;
+        right &= unsafe { *word.local() } == round;
+        barrier.arrive(Order::Release)?;
+        right &= barrier.in_round();
+        barrier.wait(Order::Acquire, LIMIT)?;
+    }
+    Ok(if right { coop.size() } else { 0 })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "ptx-kernel" fn coops(comm: DeviceComm, window: Window, results: *mut u32) {
+    unsafe fn run(
+        coop: impl Coop,
+        comm: DeviceComm,
+        window: Window,
+        results: *mut u32,
+        index: u32,
+    ) {
+        if coop.valid() && coop.rank() == Cta.rank() {
+            let size = unsafe { ring(coop, comm, Symmetric::new(window), index) };
+            if coop.rank() == 0 {
+                unsafe { *results.add(index as usize) = size.unwrap_or(0) };
+            }
+        }
+    }
+    unsafe {
+        run(Thread, comm, window, results, 0);
+        run(Lanes { mask: 7 }, comm, window, results, 1);
+        run(Warp, comm, window, results, 2);
+        run(WarpSpan { first_warp: 0, warps: 2, id: 5 }, comm, window, results, 3);
+        run(WarpGroup::default(), comm, window, results, 4);
+        run(Cta, comm, window, results, 5);
+    }
+}
+
+/// Each rank waits alone on its own index. The results are the late rank, then 1 for a refusal.
+#[unsafe(no_mangle)]
+unsafe extern "ptx-kernel" fn errors(comm: DeviceComm, _: Window, results: *mut u32) {
+    let meet = |index| {
+        let mut barrier = unsafe { LsaBarrier::open(Cta, comm, index, Team::LSA) };
+        barrier.sync(Order::AcqRel, Timeout::nanoseconds(1_000_000))
+    };
+    if let Err(Error::TimedOut { late_rank: Some(rank) }) =
+        meet(comm.rank(Team::WORLD).unwrap_or(0))
+    {
+        unsafe { *results = rank };
+    }
+    unsafe { *results.add(1) = (meet(comm.barriers()) == Err(Error::BadArgument)).into() };
+}
+
+/// Word 0 goes to the next rank's words 1 to 3, by three routes, and its word 0 comes to word 4.
+unsafe fn send(comm: DeviceComm, words: Symmetric<u32>, results: *mut u32) -> Status {
+    let rank = comm.rank(Team::WORLD).ok_or(Error::BadArgument)?;
+    let next = comm.world_rank(Team::WORLD, (rank + 1) % comm.size(Team::WORLD));
+    unsafe {
+        let record = |word: usize| *results.add(word) = *words.local().add(word);
+        let gin = Gin::new(Cta, comm, 0);
+        *words.local() = 100 + rank;
+
+        gin.put(next, words.offset(1), words, 1)?;
+        let mut flat = GinBarrier::open(Cta, comm, 0, Team::WORLD, GinContext::One(0));
+        flat.sync(Order::AcqRel, Fence::PUT, LIMIT)?;
+        record(1);
+
+        gin.put(next, words.offset(2), words, 1)?;
+        let mut all = Barrier::open(Cta, comm, 0, Hierarchy::WORLD, GinContext::All);
+        all.arrive(Order::AcqRel, Fence::ALL)?;
+        all.wait(Order::AcqRel, LIMIT)?;
+        record(2);
+
+        gin.put_signal(next, words.offset(3), words, 1, 0, 2)?;
+        gin.signal(next, 0, 1)?;
+        gin.wait_signal(0, 3, LIMIT, None)?;
+        record(3);
+
+        gin.get(next, words.offset(4), words, 1)?;
+        gin.flush(LIMIT)?;
+        record(4);
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "ptx-kernel" fn network(comm: DeviceComm, window: Window, results: *mut u32) {
+    unsafe { *results = send(comm, Symmetric::new(window), results).is_ok().into() };
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    unsafe { core::arch::nvptx::trap() }
+}

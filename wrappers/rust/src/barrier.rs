@@ -1,0 +1,125 @@
+//! Barrier sessions. Their state lives on the device, so none needs to be dropped.
+
+use crate::types::decode;
+use crate::{Coop, DeviceComm, Fence, GinContext, Hierarchy, Order, Status, Team, Timeout, sys};
+
+/// Declares a barrier over four functions of the C ABI. `$fence` names the parameter, if any.
+macro_rules! barrier {
+    ($(#[$doc:meta])* $name:ident: $open:ident, $arrive:ident, $wait:ident, $sync:ident
+     $(, $fence:ident)?) => {
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub struct $name<C> {
+            coop: C,
+            comm: sys::muster_device_comm_t,
+            name: sys::muster_barrier_t,
+            state: sys::muster_session_t,
+        }
+
+        // SAFETY, throughout: whoever opened the barrier promised the collective contract.
+        impl<C: Coop> $name<C> {
+            /// Tells the members that this coop is here, and does not wait for them.
+            #[inline(always)]
+            pub fn arrive(&mut self, order: Order $(, $fence: Fence)?) -> Status {
+                let Self { coop, comm, name, state } = *self;
+                self.advance(unsafe {
+                    sys::$arrive(comm, coop.bits(), name, state, order as u32 $(, $fence.0)?)
+                })
+            }
+
+            /// Waits until every member has arrived. After a timeout, call it again to resume.
+            #[inline(always)]
+            pub fn wait(&mut self, order: Order, timeout: Timeout) -> Status {
+                let Self { coop, comm, name, state } = *self;
+                self.advance(unsafe {
+                    sys::$wait(comm, coop.bits(), name, state, order as u32, timeout.0)
+                })
+            }
+
+            /// [`arrive`](Self::arrive), then [`wait`](Self::wait).
+            #[inline(always)]
+            pub fn sync(&mut self, order: Order $(, $fence: Fence)?, timeout: Timeout) -> Status {
+                let Self { coop, comm, name, state } = *self;
+                self.advance(unsafe {
+                    sys::$sync(comm, coop.bits(), name, state, order as u32 $(, $fence.0)?, timeout.0)
+                })
+            }
+
+            /// Whether there is an arrive whose wait has not yet succeeded.
+            #[inline(always)]
+            pub fn in_round(&self) -> bool {
+                unsafe { sys::muster_session_in_round(self.state) != 0 }
+            }
+
+            // Not a Result: its error would share bytes with `name`, which must stay a constant.
+            #[inline(always)]
+            fn open_named(coop: C, comm: DeviceComm, name: sys::muster_barrier_t) -> Self {
+                let state = unsafe { sys::$open(comm.0, coop.bits(), name) };
+                Self { coop, comm: comm.0, name, state }
+            }
+
+            #[inline(always)]
+            fn advance(&mut self, state: sys::muster_session_t) -> Status {
+                self.state = state;
+                decode(unsafe { sys::muster_session_status(state) })
+            }
+        }
+    };
+}
+
+barrier! {
+    /// A barrier among ranks that can address each other's memory.
+    LsaBarrier: muster_lsa_open, muster_lsa_arrive, muster_lsa_wait, muster_lsa_sync
+}
+barrier! {
+    /// A barrier over GIN signals.
+    GinBarrier: muster_gin_open, muster_gin_arrive, muster_gin_wait, muster_gin_sync, fence
+}
+barrier! {
+    /// A barrier among all ranks: GIN between LSA teams, and memory within each.
+    Barrier: muster_open, muster_arrive, muster_wait, muster_sync, fence
+}
+
+impl<C: Coop> LsaBarrier<C> {
+    /// With a coop, index or team out of range, each call on it is a bad argument.
+    ///
+    /// # Safety
+    /// [The collective contract](crate#the-collective-contract) holds, and nothing else on this
+    /// rank uses the index while this session does.
+    #[inline(always)]
+    pub unsafe fn open(coop: C, comm: DeviceComm, index: u32, team: Team) -> Self {
+        Self::open_named(coop, comm, unsafe { sys::muster_lsa_barrier(team.0, index) })
+    }
+}
+
+impl<C: Coop> GinBarrier<C> {
+    /// # Safety
+    /// As for [`LsaBarrier::open`].
+    #[inline(always)]
+    pub unsafe fn open(
+        coop: C,
+        comm: DeviceComm,
+        index: u32,
+        team: Team,
+        context: GinContext,
+    ) -> Self {
+        let name = unsafe { sys::muster_gin_barrier(team.0, index, context.number()) };
+        Self::open_named(coop, comm, name)
+    }
+}
+
+impl<C: Coop> Barrier<C> {
+    /// # Safety
+    /// As for [`LsaBarrier::open`].
+    #[inline(always)]
+    pub unsafe fn open(
+        coop: C,
+        comm: DeviceComm,
+        index: u32,
+        hierarchy: Hierarchy,
+        context: GinContext,
+    ) -> Self {
+        let name = unsafe { sys::muster_barrier(hierarchy.0, index, context.number()) };
+        Self::open_named(coop, comm, name)
+    }
+}

@@ -1,0 +1,34 @@
+//! Muster's barriers for kernels that are compiled for `nvptx64-nvidia-cuda` and linked with
+//! `libmuster_device.bc`.
+//!
+//! ```ignore
+//! let mut barrier = unsafe { LsaBarrier::open(Cta, comm, block, Team::LSA) };
+//! produce();
+//! barrier.sync(Order::AcqRel, Timeout::NONE)?;
+//! consume();
+//! ```
+//!
+//! # The collective contract
+//!
+//! Every thread of a coop makes each call on a barrier or a [`Gin`], in the same order and with
+//! equal arguments. The compiler cannot check that, so their constructors are `unsafe`.
+#![no_std]
+#![warn(missing_docs)]
+
+mod barrier;
+mod comm;
+mod coop;
+mod gin;
+mod types;
+
+pub use barrier::{Barrier, GinBarrier, LsaBarrier};
+pub use comm::{DeviceComm, Symmetric, Window};
+pub use coop::{Coop, Cta, Lanes, Thread, Warp, WarpGroup, WarpSpan};
+pub use gin::Gin;
+pub use types::{Error, Fence, GinContext, Hierarchy, Order, Status, Team, Timeout};
+
+/// The declarations of `muster_device.h`.
+#[allow(missing_docs, non_camel_case_types, clippy::unused_unit)]
+pub mod sys {
+    include!(concat!(env!("OUT_DIR"), "/sys.rs"));
+}

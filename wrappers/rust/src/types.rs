@@ -1,0 +1,176 @@
+//! The values that barrier calls take and return.
+
+use core::ops::BitOr;
+use core::time::Duration;
+
+use crate::sys;
+
+/// What a barrier promises about ordinary loads and stores, at system scope.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(i32)]
+pub enum Order {
+    /// Nothing: the ranks only meet.
+    Relaxed = sys::MUSTER_ORDER_RELAXED,
+    /// After the wait, this coop sees what the members that released wrote before they arrived.
+    Acquire = sys::MUSTER_ORDER_ACQUIRE,
+    /// What this coop wrote before it arrived is published to the members that acquire.
+    Release = sys::MUSTER_ORDER_RELEASE,
+    /// Both.
+    #[default]
+    AcqRel = sys::MUSTER_ORDER_ACQ_REL,
+}
+
+/// What a barrier promises about GIN operations. Combine with `|`. All members pass the same fence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fence(pub(crate) u32);
+
+impl Fence {
+    /// Nothing.
+    pub const NONE: Self = Self(sys::MUSTER_FENCE_NONE as u32);
+    /// Puts that members posted to this rank before they arrived have landed.
+    pub const PUT: Self = Self(sys::MUSTER_FENCE_PUT as u32);
+    /// Gets that this coop posted before it arrived have landed.
+    pub const GET: Self = Self(sys::MUSTER_FENCE_GET as u32);
+    /// `PUT` and `GET`.
+    pub const ALL: Self = Self(sys::MUSTER_FENCE_ALL as u32);
+    /// In a [`Barrier`](crate::Barrier), `PUT` narrowed to the outer team. Elsewhere `PUT`.
+    pub const RAIL_PUT: Self = Self(sys::MUSTER_FENCE_RAIL_PUT as u32);
+}
+
+impl BitOr for Fence {
+    type Output = Self;
+
+    #[inline(always)]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// A set of ranks, as seen from the calling rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Team(pub(crate) i32);
+
+impl Team {
+    /// The ranks whose memory this rank can address.
+    pub const LSA: Self = Self(sys::MUSTER_TEAM_LSA);
+    /// The ranks that hold this rank's position in each LSA team.
+    pub const RAIL: Self = Self(sys::MUSTER_TEAM_RAIL);
+    /// Every rank.
+    pub const WORLD: Self = Self(sys::MUSTER_TEAM_WORLD);
+
+    /// The team at `position` in the list that was given when attaching.
+    #[inline(always)]
+    pub const fn declared(position: u16) -> Self {
+        Self(sys::MUSTER_TEAM_DECLARED + position as i32)
+    }
+}
+
+/// An inner team, joined by memory, and an outer team, joined by GIN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hierarchy(pub(crate) i32);
+
+impl Hierarchy {
+    /// The LSA team and the rail: every rank.
+    pub const WORLD: Self = Self(sys::MUSTER_HIERARCHY_WORLD);
+
+    /// The hierarchy at `position` in the list that was given when attaching.
+    #[inline(always)]
+    pub const fn declared(position: u16) -> Self {
+        Self(sys::MUSTER_HIERARCHY_DECLARED + position as i32)
+    }
+}
+
+/// The GIN contexts that a barrier's fences cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GinContext {
+    /// Every context.
+    All,
+    /// The context with this number.
+    One(u16),
+}
+
+impl GinContext {
+    #[inline(always)]
+    pub(crate) fn number(self) -> i32 {
+        match self {
+            Self::All => sys::MUSTER_GIN_CONTEXT_ALL,
+            Self::One(number) => number.into(),
+        }
+    }
+}
+
+/// How long a wait may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeout(pub(crate) u64);
+
+impl Timeout {
+    /// No limit.
+    pub const NONE: Self = Self(u64::MAX);
+
+    /// A limit in nanoseconds.
+    #[inline(always)]
+    pub const fn nanoseconds(count: u64) -> Self {
+        Self(count)
+    }
+
+    /// A limit of any length. One too long to count is no limit.
+    #[inline(always)]
+    pub const fn after(duration: Duration) -> Self {
+        let whole = duration.as_secs().saturating_mul(1_000_000_000);
+        Self(whole.saturating_add(duration.subsec_nanos() as u64))
+    }
+}
+
+/// The result of a call. Every thread of the coop gets the same one.
+pub type Status<T = ()> = Result<T, Error>;
+
+/// Why a call failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    /// The round is still open: call `wait` again.
+    TimedOut {
+        /// The world rank that the coop was waiting for, where the wait knows it.
+        late_rank: Option<u32>,
+    },
+    /// The host aborted. The barrier is of no further use.
+    Aborted,
+    /// A coop, team, index, context or fence is unusable, or a call is out of turn.
+    BadArgument,
+}
+
+#[inline(always)]
+pub(crate) fn decode(bits: sys::muster_status_t) -> Status {
+    if bits == 0 {
+        return Ok(());
+    }
+    // SAFETY: these two only do arithmetic.
+    let (code, rank) =
+        unsafe { (sys::muster_status_code(bits), sys::muster_status_late_rank(bits)) };
+    Err(match code {
+        sys::MUSTER_STATUS_TIMED_OUT => Error::TimedOut { late_rank: rank.try_into().ok() },
+        sys::MUSTER_STATUS_ABORTED => Error::Aborted,
+        _ => Error::BadArgument,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_becomes_nanoseconds_or_no_limit() {
+        assert_eq!(Timeout::after(Duration::new(2, 5)), Timeout::nanoseconds(2_000_000_005));
+        assert_eq!(Timeout::after(Duration::MAX), Timeout::NONE);
+    }
+
+    #[test]
+    fn fences_combine() {
+        assert_eq!(Fence::PUT | Fence::GET, Fence::ALL);
+    }
+
+    #[test]
+    fn declared_teams_follow_the_built_in_ones() {
+        assert_eq!(Team::declared(0).0, Team::WORLD.0 + 1);
+        assert_eq!(Hierarchy::declared(1).0, Hierarchy::WORLD.0 + 2);
+    }
+}
