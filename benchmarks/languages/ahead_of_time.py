@@ -1,0 +1,57 @@
+"""Compiles Triton and Numba kernels to cubins, with no GPU."""
+
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from unittest import mock
+
+
+class Compiled(NamedTuple):
+    ptx: str
+    cubin: bytes
+
+
+def compile_triton(
+    kernel: Any, signature: list[Any], architecture: int, **options: Any
+) -> Compiled:
+    """`signature` has a type such as "*fp32" for each parameter, or a constexpr's value."""
+    import triton
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    import muster.triton
+
+    given = dict(zip(kernel.arg_names, signature, strict=True))
+    constants = {p.name: given[p.name] for p in kernel.params if p.is_constexpr}
+    types = given | dict.fromkeys(constants, "constexpr")
+    # As at a launch whose pointers and sizes are multiples of 16.
+    hints = {
+        (i,): [["tt.divisibility", 16]] for i, name in enumerate(given) if name not in constants
+    }
+    compiled = triton.compile(
+        ASTSource(kernel, types, constants, hints),
+        GPUTarget("cuda", architecture, 32),
+        {"extern_libs": muster.triton.extern_libs()} | options,
+    )
+    return Compiled(compiled.asm["ptx"], compiled.asm["cubin"])
+
+
+def compile_numba(kernel: Any, signature: tuple[Any, ...], architecture: int) -> Compiled:
+    """Links as a launch does, with nvJitLink and link-time optimisation."""
+    from cuda.core import Linker, LinkerOptions, ObjectCode
+    from numba import cuda
+
+    # Numba asks the GPU for its architecture whenever it compiles a device function.
+    cc = divmod(architecture, 10)
+    device = SimpleNamespace(compute_capability=cc)
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device):
+        codes, _ = cuda.compile_all(kernel.py_func, signature, device=False, abi="numba", cc=cc)
+    code, *libraries = codes
+    objects = [ObjectCode.from_ltoir(code), *(ObjectCode.from_fatbin(f.data) for f in libraries)]
+
+    def link(kind: str) -> bytes:
+        options = LinkerOptions(
+            arch=f"sm_{architecture}", link_time_optimization=True, ptx=kind == "ptx" or None
+        )
+        return bytes(Linker(*objects, options=options).link(kind).code)
+
+    return Compiled(link("ptx").decode(), link("cubin"))
