@@ -28,7 +28,7 @@ if(NCCL_ROOT OR DEFINED ENV{NCCL_ROOT})
             VALIDATOR _nccl_is_new_enough NO_DEFAULT_PATH)
 else()
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ENV NCCL_HOME ENV CONDA_PREFIX ${CUDAToolkit_INCLUDE_DIRS}
-            PATH_SUFFIXES include VALIDATOR _nccl_is_new_enough)
+            PATH_SUFFIXES include nvidia/nccl/include VALIDATOR _nccl_is_new_enough)
 endif()
 
 if(NCCL_INCLUDE_DIR)

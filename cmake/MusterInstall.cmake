@@ -1,0 +1,59 @@
+# The install rules, the package files for CMake and pkg-config, and CPack's settings.
+# Nothing installed names the prefix, so the tree can be moved.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/muster)
+set(_staging ${PROJECT_BINARY_DIR}/package)
+
+set(_namelink)
+set(MUSTER_NCCL_ROOT ${NCCL_INCLUDE_DIR})
+cmake_path(GET MUSTER_NCCL_ROOT PARENT_PATH MUSTER_NCCL_ROOT)
+if(SKBUILD)
+  # A wheel holds no links, and its NCCL is the package beside it.
+  set_property(TARGET muster PROPERTY VERSION)
+  set(_namelink NAMELINK_SKIP)
+  set(MUSTER_NCCL_ROOT "\${prefix}/../../nvidia/nccl")
+endif()
+
+set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
+install(TARGETS muster muster_headers EXPORT muster-targets
+        LIBRARY ${_namelink} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET muster_transport)
+  install(TARGETS muster_transport LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/muster TYPE INCLUDE)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE OPTIONAL)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/ TYPE LIB
+        FILES_MATCHING REGEX "/libmuster_[^/]*\\.(bc|ll|fatbin)$")
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/wrappers/rust DESTINATION ${CMAKE_INSTALL_DATADIR}/muster
+        PATTERN target EXCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+
+configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/muster-config.cmake.in
+  ${_staging}/muster-config.cmake INSTALL_DESTINATION ${_package_dir}
+  PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_DATADIR)
+write_basic_package_version_file(${_staging}/muster-config-version.cmake
+  COMPATIBILITY SameMajorVersion)
+install(EXPORT muster-targets NAMESPACE muster:: DESTINATION ${_package_dir})
+install(FILES ${_staging}/muster-config.cmake ${_staging}/muster-config-version.cmake
+              cmake/FindNCCL.cmake cmake/MusterKernel.cmake cmake/MusterLlvm.cmake
+              cmake/MusterRust.cmake
+        DESTINATION ${_package_dir})
+
+cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH MUSTER_CUDA_ROOT)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+           OUTPUT_VARIABLE _up_to_prefix)
+configure_file(${CMAKE_CURRENT_LIST_DIR}/muster.pc.in ${_staging}/muster.pc @ONLY)
+install(FILES ${_staging}/muster.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME
+      muster-${PROJECT_VERSION}-nccl${NCCL_VERSION}-cuda${CUDAToolkit_VERSION_MAJOR}-${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_SOURCE_GENERATOR "")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_VERBATIM_VARIABLES ON)
+  include(CPack)
+endif()

@@ -1,0 +1,14 @@
+/* Calls the library in a way that needs no GPU. */
+#include <muster/muster.h>
+#include <stdio.h>
+
+extern const unsigned long long c_kernel[];
+
+int main(void) {
+#ifdef HAVE_C_KERNEL
+  if (c_kernel[0] == 0) return 1;
+#endif
+  muster_comm_t* comm = NULL;
+  printf("Muster %s\n", muster_version());
+  return muster_comm_attach(NULL, NULL, &comm) == MUSTER_ERROR_INVALID_ARGUMENT ? 0 : 1;
+}
