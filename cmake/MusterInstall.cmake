@@ -24,7 +24,8 @@ if(TARGET muster_transport)
   install(TARGETS muster_transport LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/muster TYPE INCLUDE)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE OPTIONAL)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE
+        FILES_MATCHING PATTERN *.h PATTERN CMakeFiles EXCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/ TYPE LIB
         FILES_MATCHING REGEX "/libmuster_[^/]*\\.(bc|ll|fatbin)$")
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/wrappers/rust DESTINATION ${CMAKE_INSTALL_DATADIR}/muster

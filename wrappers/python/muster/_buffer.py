@@ -74,6 +74,7 @@ class Buffer:
         """This rank's copy as a PyTorch tensor."""
         import torch
 
+        self._address(self._data)  # PyTorch would swallow the error of a closed buffer
         view = torch.as_tensor(self, device=torch.device("cuda", self._device))
         return view.view(getattr(torch, self.dtype))
 
