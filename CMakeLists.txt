@@ -38,6 +38,13 @@ foreach(folder include plugin/comm wrappers/c wrappers/nccl plugin/transport ben
                tests/unit tests/model tests/codegen/ordering
                tests/codegen/nccl_compat tests/gpu/nccl_compat
                tests/unit/all_reduce tests/gpu/all_reduce tests/codegen/all_reduce benchmarks/all_reduce)
+  if((folder MATCHES "^tests" AND NOT MUSTER_BUILD_TESTS)
+     OR (folder MATCHES "^examples" AND NOT MUSTER_BUILD_EXAMPLES)
+     OR (folder MATCHES "^benchmarks" AND NOT MUSTER_BUILD_BENCHMARKS)
+     OR (folder MATCHES "^wrappers" AND NOT MUSTER_BUILD_BITCODE)
+     OR (folder MATCHES "transport" AND NOT MUSTER_BUILD_TRANSPORT))
+    continue()
+  endif()
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
