@@ -31,7 +31,7 @@ macro_rules! barrier {
             #[inline(always)]
             pub fn wait(&mut self, order: Order, timeout: Timeout) -> Status {
                 let Self { coop, comm, name, state } = *self;
-                self.advance(unsafe {
+                self.finish(unsafe {
                     sys::$wait(comm, coop.bits(), name, state, order as u32, timeout.0)
                 })
             }
@@ -40,7 +40,7 @@ macro_rules! barrier {
             #[inline(always)]
             pub fn sync(&mut self, order: Order $(, $fence: Fence)?, timeout: Timeout) -> Status {
                 let Self { coop, comm, name, state } = *self;
-                self.advance(unsafe {
+                self.finish(unsafe {
                     sys::$sync(comm, coop.bits(), name, state, order as u32 $(, $fence.0)?, timeout.0)
                 })
             }
@@ -56,6 +56,14 @@ macro_rules! barrier {
             fn open_named(coop: C, comm: DeviceComm, name: sys::muster_barrier_t) -> Self {
                 let state = unsafe { sys::$open(comm.0, coop.bits(), name) };
                 Self { coop, comm: comm.0, name, state }
+            }
+
+            #[inline(always)]
+            fn finish(&mut self, state: sys::muster_session_t) -> Status {
+                self.advance(state)?;
+                // Success closes the round. Knowing that, the optimiser shortens a loop of syncs.
+                unsafe { core::hint::assert_unchecked(!self.in_round()) };
+                Ok(())
             }
 
             #[inline(always)]
