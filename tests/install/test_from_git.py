@@ -52,7 +52,7 @@ class FromGit(unittest.TestCase):
         )
 
     def test_pip_install(self):
-        self.pip("install", f"muster[nccl] @ git+file://{SOURCE}@{COMMIT}")
+        self.pip("install", f"git+file://{SOURCE}@{COMMIT}", "nvidia-nccl-cu13>=2.30.7")
         package = self.check_package().parent
         shutil.copytree(package, SOURCE / "dist/from_git/muster", dirs_exist_ok=True)
 
