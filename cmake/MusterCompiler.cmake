@@ -35,7 +35,10 @@ if(MUSTER_WERROR)
 endif()
 
 if(MUSTER_SANITIZE)
+  string(REPLACE " " "" _sanitizers "${MUSTER_SANITIZE}")
+  string(TOLOWER "${_sanitizers}" _sanitizers)
+  string(REPLACE "," "$<COMMA>" _sanitizers "${_sanitizers}")
   add_compile_options(
-    "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${MUSTER_SANITIZE};-fno-sanitize-recover=all;-g1>")
-  add_link_options("$<HOST_LINK:-fsanitize=${MUSTER_SANITIZE}>")
+    "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${_sanitizers};-fno-sanitize-recover=all;-g1>")
+  add_link_options("$<HOST_LINK:-fsanitize=${_sanitizers}>")
 endif()

@@ -1,5 +1,7 @@
 muster_add_gpu_test(transport_gpu_test SOURCES guest_test.cu transfer_test.cu
                     LSA_TEAM_SIZES 1)
+# NCCL's device headers, included directly, have unused parameters.
+target_compile_options(transport_gpu_test PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wno-unused-parameter>)
 add_dependencies(transport_gpu_test muster_transport)
 
 # The same tests on the paths that are not the default.
