@@ -1,6 +1,7 @@
 # How tests are declared. Each program is one CTest test, labelled "unit" or "gpu".
 
 find_package(GTest REQUIRED)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 # muster_add_unit_test(<name> SOURCES ... [LIBRARIES ...]): GoogleTest on the CPU.
 function(muster_add_unit_test name)

@@ -19,3 +19,6 @@ if(MUSTER_BUILD_BITCODE)
   muster_add_example(example_c_kernel 03_c_kernel/main.cpp)
   target_link_libraries(example_c_kernel PRIVATE c_all_reduce)
 endif()
+
+add_subdirectory(04_all_reduce)
+add_subdirectory(07_rust)

@@ -1,0 +1,97 @@
+import argparse
+import re
+import subprocess
+import unittest
+from pathlib import Path
+
+from exports import declarations
+
+ARCHITECTURES = (80, 90, 100)
+STYLES = ("cta", "warp", "split", "timed")
+
+
+def ptx(stem, architecture):
+    return (ARGUMENTS.folder / f"{stem}.{architecture}.ptx").read_text()
+
+
+def kernels(text):
+    return dict(re.findall(r"\.entry (\w+)\((.*?)^}", text, re.DOTALL | re.MULTILINE))
+
+
+def resources(stem, architecture):
+    """Each kernel's bytes of stack and number of registers, as ptxas reports them."""
+    path = ARGUMENTS.folder / f"{stem}.{architecture}.ptx"
+    command = [ARGUMENTS.ptxas, "-v", f"-arch=sm_{architecture}", path, "-o", "/dev/null"]
+    log = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    rows = re.findall(r"properties for (\w+)\s+(\d+) bytes stack.*?Used (\d+) reg", log, re.DOTALL)
+    return {name: (int(stack), int(registers)) for name, stack, registers in rows}
+
+
+class Library(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.declared = declarations(ARGUMENTS.header.read_text())
+        cls.text = ARGUMENTS.library.with_suffix(".ll").read_text()
+
+    def test_defines_exactly_what_the_header_declares_with_integers_only(self):
+        exported = re.findall(r"^define (?!internal)[^@]*?(\w+) @(\w+)\((.*?)\) [^()]*{", self.text, re.MULTILINE)
+        self.assertEqual({name for _, name, _ in exported}, set(self.declared))
+        for result, name, parameters in exported:
+            types = [result, *(part.split()[0] for part in parameters.split(",") if part)]
+            self.assertLessEqual(set(types), {"void", "i32", "i64"}, name)
+            self.assertEqual(len(types) - 1, len(self.declared[name][1]), name)
+
+    def test_has_no_mutable_global_and_imposes_nothing_on_a_module(self):
+        self.assertEqual(re.findall(r"^@\S+ = [^\n]*?\bglobal\b", self.text, re.MULTILINE), [])
+        self.assertNotIn("!llvm.module.flags", self.text)
+        self.assertNotIn("target-cpu", self.text)
+
+    def test_a_caller_of_every_export_leaves_nothing_unresolved(self):
+        for architecture in ARCHITECTURES:
+            text = ptx("every_export", architecture)
+            self.assertEqual(set(kernels(text)), {f"call_{name}" for name in self.declared})
+            self.assertNotIn(".extern", text)
+
+    def test_sm_90_instructions_appear_from_sm_90_on(self):
+        for architecture in ARCHITECTURES:
+            linked = kernels(ptx("every_export", architecture))
+            for name, instruction in [
+                ("muster_launch_dependents", "griddepcontrol.launch_dependents"),
+                ("muster_wait_for_dependencies", "griddepcontrol.wait"),
+                ("muster_lsa_sync", "multimem.red"),
+            ]:
+                self.assertEqual(instruction in linked[f"call_{name}"], architecture >= 90, name)
+
+    def test_an_optimiser_without_a_target_stops_the_assembler(self):
+        module = ARGUMENTS.folder / "lsa_kernels.90.kernel.bc"
+        link = [ARGUMENTS.llvm / "llvm-link", "--only-needed", module, ARGUMENTS.library]
+        optimise = [ARGUMENTS.llvm / "opt", "-O2", "-S"]
+        text = subprocess.check_output(optimise, input=subprocess.check_output(link))
+        self.assertIn(b"muster_needs_mcpu", text)
+
+
+class LsaBarrier(unittest.TestCase):
+    def test_has_no_call_no_stack_and_at_most_16_registers(self):
+        for stem in ("templates", "lsa_kernels"):
+            for architecture in ARCHITECTURES:
+                with self.subTest(stem=stem, architecture=architecture):
+                    self.assertNotRegex(ptx(stem, architecture), r"\bcall\b|\.local\b")
+                    used = resources(stem, architecture)
+                    print(stem, architecture, used)
+                    self.assertEqual({stack for stack, _ in used.values()}, {0})
+                    for style in STYLES:
+                        self.assertLessEqual(used[style][1] - used["baseline"][1], 16, style)
+
+    def test_a_loop_of_syncs_through_the_bitcode_loads_no_address_again(self):
+        for architecture in ARCHITECTURES:
+            body = kernels(ptx("lsa_kernels", architecture))["cta"]
+            fast_path = re.search(r"fence\.\w+\.sys.*?bar(rier)?\.(cta\.)?red", body, re.DOTALL)[0]
+            self.assertNotIn("ld.global.nc", fast_path)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    for option in ("folder", "header", "library", "ptxas", "llvm"):
+        parser.add_argument(f"--{option}", type=Path, required=True)
+    ARGUMENTS = parser.parse_args()
+    unittest.main(argv=[parser.prog])

@@ -1,0 +1,82 @@
+"""The manual's snippets compile, its links lead somewhere, and its tables match the benchmarks."""
+
+import argparse
+import ast
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FOLDERS = ["include", "wrappers/c", "examples/04_all_reduce"]
+
+
+def snippets(*languages):
+    """Each block of these languages, as (page, line, text)."""
+    for page in PAGES:
+        text = page.read_text()
+        for block in re.finditer(r"^```(\S*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+            if block[1] in languages:
+                yield page, text.count("\n", 0, block.start()) + 2, block[2]
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+class Docs(unittest.TestCase):
+    def compile(self, command, suffix, text):
+        includes = [f"-I{ROOT / folder}" for folder in FOLDERS]
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, f"snippet{suffix}")
+            source.write_text(text)
+            result = subprocess.run([*command, *includes, source], cwd=folder, capture_output=True, text=True)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+
+    def test_cuda_snippets_compile(self):
+        includes = {"#include <muster/muster.cuh>"}
+        bodies = []
+        for number, (page, line, text) in enumerate(snippets("cuda", "cpp")):
+            includes.update(re.findall(r"^#include [<\"].*[>\"]", text, re.MULTILINE))
+            body = re.sub(r"^#include .*", "", text, flags=re.MULTILINE)
+            bodies.append(f'namespace snippet{number} {{\n#line {line} "{page}"\n{body}}}\n')
+        self.assertTrue(bodies)
+        # The snippets call functions that they only declare, so this stops before linking.
+        command = [ARGUMENTS.nvcc, "-std=c++20", "-arch=sm_90", "-rdc=true", "-cuda", f"-I{ARGUMENTS.nccl}"]
+        command += [f"-DNCCL_GIN_{name}_ENABLE=0" for name in ("GDAKI", "GPI", "EFA_GDA")]
+        self.compile(command, ".cu", "\n".join([*sorted(includes), *bodies]))
+
+    def test_c_snippets_compile(self):
+        command = [ARGUMENTS.clang, "--target=nvptx64-nvidia-cuda", "-march=sm_90", "-ffreestanding", "-nogpulib", "-std=c99", "-Werror", "-fsyntax-only"]
+        for page, line, text in snippets("c"):
+            self.compile(command, ".c", f'#line {line} "{page}"\n{text}')
+
+    def test_python_and_shell_snippets_parse(self):
+        for page, line, text in snippets("python"):
+            ast.parse("\n" * (line - 1) + text, page)
+        for page, _, text in snippets("sh"):
+            self.assertEqual(subprocess.run(["bash", "-n"], input=text, text=True).returncode, 0, page)
+
+    def test_links_lead_somewhere(self):
+        for page in PAGES:
+            prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+            for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+                target = page.parent / path if path else page
+                self.assertTrue(target.exists(), f"{page}: {path}")
+                if anchor:
+                    self.assertIn(anchor, anchors(target), page)
+
+    def test_tables_hold_the_figures_of_the_report(self):
+        self.assertEqual(subprocess.call([sys.executable, ROOT / "scripts/plot", "--check"]), 0)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    for option in ("nvcc", "clang", "nccl"):
+        parser.add_argument(f"--{option}", required=True)
+    ARGUMENTS = parser.parse_args()
+    unittest.main(argv=[parser.prog])
