@@ -16,7 +16,7 @@ bool sum_messages(ncclComm_t nccl) {
   cudaStream_t stream = cudaStreamPerThread;
 
   bool correct = true;
-  for (const std::size_t count : {std::size_t{5}, std::size_t{25'000}, largest}) {
+  for (const std::size_t count : {std::size_t{5}, std::size_t{40'000}, largest}) {
     std::vector<float> values(count);
     for (std::size_t i = 0; i < count; ++i) values[i] = (comm.rank() + 1) * (i % 1000);
     const std::size_t bytes = count * sizeof(float);

@@ -30,7 +30,7 @@ struct Topology {
 struct Tuning {
   int max_ctas = 16;  ///< each takes a barrier index, and up to a whole SM
   std::size_t flag_in_data_limit = std::size_t{512} << 10;
-  std::size_t one_shot_limit = std::size_t{768} << 10;
+  std::size_t one_shot_limit = std::size_t{640} << 10;
 };
 
 /// Overrides the launcher's choices for one call.

@@ -25,7 +25,7 @@ static __global__ void __launch_bounds__(max_threads, 1)
                  const __grid_constant__ muster::DeviceComm comm) {
   const int teams = comm.size(muster::Team::rail);
   const int team = comm.rank(muster::Team::rail);
-  const Range range = team_share(call, comm);
+  const Range range = share(call, cta_in_team(comm));
   std::size_t subtotal_bytes = 0;
   with_type(call.type, [&](auto zero) { subtotal_bytes = sizeof(Subtotal<decltype(zero)>); });
   const std::size_t slot_packs = call.slot_bytes / subtotal_bytes;

@@ -21,9 +21,9 @@ __device__ __forceinline__ Range share(const Call& call, unsigned number) {
   return {begin, min(begin + call.share, call.packs)};
 }
 
-/// This CTA's packs where the LSA team's ranks divide the message.
-__device__ __forceinline__ Range team_share(const Call& call, const muster::DeviceComm& comm) {
-  return share(call, blockIdx.x * comm.lsa_size() + comm.lsa_rank());
+/// This CTA's number among those of all ranks of the LSA team.
+__device__ __forceinline__ unsigned cta_in_team(const muster::DeviceComm& comm) {
+  return blockIdx.x * comm.lsa_size() + comm.lsa_rank();
 }
 
 __device__ __forceinline__ std::ptrdiff_t peer_stride(const muster::Symmetric<char>& buffer) {

@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(max_threads, 1)
              [[maybe_unused]] const __grid_constant__ muster::DeviceComm comm) {
 #if __CUDA_ARCH__ >= 900
   constexpr int width = 8;
-  const Range range = team_share(call, comm);
+  const Range range = share(call, cta_in_team(comm));
   const auto* input = reinterpret_cast<const Pack<T>*>(call.input.multicast());
   auto* output = reinterpret_cast<Pack<T>*>(call.output.multicast());
   muster::wait_for_dependencies();

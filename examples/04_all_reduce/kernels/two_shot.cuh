@@ -6,29 +6,28 @@
 
 namespace all_reduce {
 
-/// Each thread keeps `width` packs from each of `batch` ranks in flight.
-template <class T, int width = 4, int batch = 4>
-__global__ void __launch_bounds__(max_threads, 1)
-    two_shot(const __grid_constant__ Call call, const __grid_constant__ muster::DeviceComm comm) {
-  const Range range = team_share(call, comm);
-  muster::wait_for_dependencies();
-
-  // After this, every rank's input is ready and its output is free.
-  muster::LsaBarrier barrier(muster::Cta{}, comm, call.first_barrier + blockIdx.x);
-  if (!succeeded(call, barrier.sync(call.timeout))) return;
-  muster::launch_dependents();
-
+/// The team's CTAs take tiles in turn, which keeps them on neighbouring memory. Each thread has
+/// `width` packs from each of `batch` ranks in flight.
+template <class T, int width, int batch>
+__device__ __forceinline__ void reduce_tiles(const Call& call, const muster::DeviceComm& comm) {
+  const int ranks = comm.lsa_size();
+  const std::size_t tile = min(call.share, std::size_t{width} * max_threads);
 #pragma unroll 1
-  for (std::size_t i = range.begin + threadIdx.x; i < range.end; i += width * max_threads) {
-    const int used = min((range.end - i - 1) / max_threads + 1, std::size_t{width});
+  for (std::size_t start = cta_in_team(comm) * tile; start < call.packs;
+       start += gridDim.x * ranks * tile) {
+    const unsigned packs = min(tile, call.packs - start);
+    if (threadIdx.x >= packs) return;
+    const std::size_t i = start + threadIdx.x;
+    const int used = (packs - threadIdx.x - 1) / max_threads + 1;
+
     Total<T> totals[width];
     reduce<batch>(call.op, totals, team_inputs<T>(call, comm), i, used);
     Pack<T> results[width];
     for (int k = 0; k < width; ++k) results[k] = totals[k].pack();
 
-    if (whole<Pack<T>>(call, i, i + (used - 1) * max_threads)) {
+    if (whole<Pack<T>>(call, start, start + packs - 1)) {
 #pragma unroll 1
-      for (int peer = 0; peer < comm.lsa_size(); ++peer) {
+      for (int peer = 0; peer < ranks; ++peer) {
         Pack<T>* output = reinterpret_cast<Pack<T>*>(call.output.peer(peer)) + i;
         for (int k = 0; k < width; ++k) {
           if (k < used) output[k * max_threads] = results[k];
@@ -40,6 +39,24 @@ __global__ void __launch_bounds__(max_threads, 1)
         if (k < used) store_to_team(call, comm, i + k * max_threads, results[k]);
       }
     }
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(max_threads, 1)
+    two_shot(const __grid_constant__ Call call, const __grid_constant__ muster::DeviceComm comm) {
+  muster::wait_for_dependencies();
+
+  // After this, every rank's input is ready and its output is free.
+  muster::LsaBarrier barrier(muster::Cta{}, comm, call.first_barrier + blockIdx.x);
+  if (!succeeded(call, barrier.sync(call.timeout))) return;
+  muster::launch_dependents();
+
+  // Eight loads for each thread are enough to fill an SM's path to memory.
+  if (comm.lsa_size() <= 2) {
+    reduce_tiles<T, 4, 2>(call, comm);
+  } else {
+    reduce_tiles<T, 2, 4>(call, comm);
   }
 
   // After this, this rank's output is complete and no peer still reads its input.

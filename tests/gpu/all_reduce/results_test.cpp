@@ -116,28 +116,35 @@ TEST(AllReduce, ServesAnyRankCountAndAlignment) {
   }
 }
 
-TEST(AllReduce, GivesTheRankOrderResultOfRandomInputsBitForBit) {
-  for (const int size : {1, 2, 4, 6, 7, 8}) {
-    if (!fills_teams(size)) continue;
-    run_ranks(size, [](const Rank& rank) {
-      constexpr int largest_power = 16;
-      const Rig rig(rank, room(1 << largest_power));
-      std::vector<Kernel> kernels = rig.kernels();
-      kernels.push_back(Kernel::automatic);
-      std::mt19937_64 random(rank.size);
-      // Each type with each operation, in place and not, and with the kernels taking turns.
-      for (int number = 0; number < 24; ++number) {
-        for (const Kernel kernel : kernels) {
-          const std::size_t limit = std::size_t{4} << random() % (largest_power - 1);
-          const Case given{random() % limit + 1, {kernel, static_cast<int>(random() % 6)},
-                           Op{number / 4 % 3},   random() % 8,
-                           random() % 8,         number >= 12};
-          expect_random(rig, given, number, random());
-        }
-      }
-    });
+void expect_random_cases(const Rank& rank) {
+  constexpr int largest_power = 16;
+  const Rig rig(rank, room(1 << largest_power));
+  std::vector<Kernel> kernels = rig.kernels();
+  kernels.push_back(Kernel::automatic);
+  std::mt19937_64 random(rank.size);
+  // Each type with each operation, in place and not, and with the kernels taking turns.
+  for (int number = 0; number < 24; ++number) {
+    for (const Kernel kernel : kernels) {
+      const std::size_t limit = std::size_t{4} << random() % (largest_power - 1);
+      const Case given{.count = random() % limit + 1,
+                       .choice = {kernel, static_cast<int>(random() % 6)},
+                       .op = Op{number / 4 % 3},
+                       .input_shift = random() % 8,
+                       .output_shift = random() % 8,
+                       .in_place = number >= 12};
+      expect_random(rig, given, number, random());
+    }
   }
 }
+
+TEST(AllReduce, GivesTheRankOrderResultOfRandomInputsBitForBit) {
+  for (const int size : {2, 4, 6, 7, 8}) {
+    if (fills_teams(size)) run_ranks(size, expect_random_cases);
+  }
+}
+
+/// It needs no kernels to run side by side, so it also serves under compute-sanitizer.
+TEST(AllReduce, ALoneRankGetsItsOwnInput) { run_ranks(1, expect_random_cases); }
 
 TEST(AllReduce, ServesMessagesLargerThanItsScratchMemory) {
   if (!fills_teams(4)) GTEST_SKIP() << "four ranks do not fill the teams";
