@@ -2,13 +2,12 @@
 
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
-set(ptx ${CMAKE_CURRENT_BINARY_DIR}/kernels.ptx)
-add_custom_command(OUTPUT ${ptx} DEPENDS kernels.cu DEPFILE ${ptx}.d
-  COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -DNDEBUG -arch=sm_90
-          -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/examples/04_all_reduce
-          -I${NCCL_INCLUDE_DIR} ${MUSTER_PROXY_ONLY}
-          -MD -MF ${ptx}.d -ptx ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${ptx}
-  VERBATIM)
-add_custom_target(muster_all_reduce_ptx ALL DEPENDS ${ptx})
-add_test(NAME all_reduce.ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_ptx.py ${ptx})
-set_tests_properties(all_reduce.ptx PROPERTIES LABELS codegen TIMEOUT 600)
+add_library(muster_all_reduce_ptx OBJECT kernels.cu)
+target_link_libraries(muster_all_reduce_ptx PRIVATE muster_all_reduce_plan)
+set_target_properties(muster_all_reduce_ptx PROPERTIES
+  CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 90-virtual)
+
+add_test(NAME all_reduce.ptx COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_ptx.py
+                                     $<TARGET_OBJECTS:muster_all_reduce_ptx>)
+set_tests_properties(all_reduce.ptx PROPERTIES LABELS codegen TIMEOUT 600
+  ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/codegen/ordering)

@@ -10,9 +10,8 @@ Entry entries[] = {flag_in_data<float>, multimem<float>, multimem<__half>, multi
 
 }  // namespace all_reduce
 
-/// Hands a word to a peer, and takes one from it.
 __global__ void swap_by_flags(muster::DeviceComm comm, std::uint32_t* mine, std::uint32_t* peers) {
-  peers[1] = 1;
-  muster::raise_flag(muster::Thread{}, peers, 1);
-  if (muster::wait_flag(muster::Thread{}, comm, mine, 1)) mine[2] = mine[1];
+  asm volatile("// mark: written");
+  if (!muster::raise_flag(muster::Thread{}, peers, 1)) return;
+  if (muster::wait_flag(muster::Thread{}, comm, mine, 1)) asm volatile("// mark: read");
 }

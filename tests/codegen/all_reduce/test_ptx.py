@@ -1,9 +1,10 @@
 """Checks the instructions of kernels.cu's kernels. Usage: test_ptx.py FILE.ptx"""
 
-import re
 import sys
 import unittest
 from pathlib import Path
+
+from ptx import read_kernels
 
 # For each mangled element type, the reductions that its multimem kernel asks of the switch.
 REDUCTIONS = {
@@ -14,59 +15,69 @@ REDUCTIONS = {
 }
 LOAD = "multimem.ld_reduce.relaxed.sys.global."
 STORE = "multimem.st.relaxed.sys.global.v4.f32"
+SIGNAL = "multimem.red.relaxed.sys"
+ALIAS = "fence.proxy.alias"
+RELEASE = "fence.release.sys"
+ACQUIRE = "fence.acquire.sys"
 
 
-def opcodes(name):
-    """The instructions of the one kernel whose mangled name holds `name`, in program order."""
-    (body,) = [entry for entry in PTX.split(".entry ")[1:] if name in entry.split("(")[0]]
-    return re.findall(r"^\s*(?:@!?%\w+\s+)?([a-z][\w.:]+)", body, re.MULTILINE)
+def kernel_named(part):
+    (kernel,) = [kernel for name, kernel in KERNELS.items() if part in name]
+    return kernel
 
 
-def outline(name, *prefixes):
-    """Which of `prefixes` the kernel's instructions start with, in order and without repeats."""
-    steps = []
-    for opcode in opcodes(name):
-        for prefix in prefixes:
-            if opcode.startswith(prefix) and steps[-1:] != [prefix]:
-                steps.append(prefix)
-    return steps
+def opcodes(kernel, pattern):
+    return {kernel.instructions[position].opcode for position in kernel.find(pattern)}
 
 
-class Multimem(unittest.TestCase):
+class PathTest(unittest.TestCase):
+    def assert_passes(self, kernel, starts, step, end):
+        """Paths lead from all of `starts` to `end`, and each of them passes `step`."""
+        self.assertTrue(starts)
+        self.assertLessEqual(starts, kernel.leading_to(kernel.find(end)))
+        self.assertFalse(starts & kernel.leading_to(kernel.find(end), kernel.find(step)), step)
+
+
+class Multimem(PathTest):
     def test_each_type_has_its_reductions_and_halves_add_in_float(self):
         for element, expected in REDUCTIONS.items():
             with self.subTest(element):
-                found = {op for op in opcodes(f"8multimemI{element}E") if "ld_reduce" in op}
+                found = opcodes(kernel_named(f"8multimemI{element}E"), "multimem.ld")
                 self.assertEqual(found, {LOAD + suffix for suffix in expected})
 
-    def test_the_data_moves_between_two_barriers_and_two_alias_fences(self):
-        signal = ["fence.release.sys", "multimem.red.relaxed.sys"]
-        barrier = [*signal, "fence.acquire.sys"]
-        alias = "fence.proxy.alias"
+    def test_loads_follow_an_acquire_and_an_alias_fence(self):
         for element in REDUCTIONS:
             with self.subTest(element):
-                steps = outline(f"8multimemI{element}E", "griddepcontrol.wait", *barrier, alias,
-                                LOAD, STORE)
-                first, last = [i for i, step in enumerate(steps) if step == alias]
-                self.assertEqual(steps[0], "griddepcontrol.wait")
-                self.assertEqual(set(steps[1:first]), set(barrier))
-                self.assertEqual(set(steps[first + 1:last]), {LOAD, STORE})
-                self.assertEqual(set(steps[last + 1:]), set(barrier))
+                kernel = kernel_named(f"8multimemI{element}E")
+                self.assert_passes(kernel, {0}, "griddepcontrol.wait", SIGNAL)
+                self.assert_passes(kernel, {0}, "griddepcontrol.wait", LOAD)
+                early_acquires = kernel.find(ACQUIRE) & kernel.leading_to(kernel.find(LOAD))
+                self.assert_passes(kernel, early_acquires, ALIAS, LOAD)
+
+    def test_stores_precede_an_alias_fence_and_a_barrier_that_releases(self):
+        for element in REDUCTIONS:
+            with self.subTest(element):
+                kernel = kernel_named(f"8multimemI{element}E")
+                self.assert_passes(kernel, kernel.find(STORE), ALIAS, RELEASE)
+                self.assert_passes(kernel, kernel.find(STORE), RELEASE, SIGNAL)
 
 
-class Flags(unittest.TestCase):
+class Flags(PathTest):
     def test_flag_in_data_has_no_fence_and_no_barrier(self):
-        self.assertEqual(outline("flag_in_data", "fence", "membar", "bar", "ld.acquire"), [])
+        self.assertFalse(opcodes(kernel_named("flag_in_data"), "fence|membar|bar|ld.acquire"))
 
     def test_packets_move_as_whole_words_at_system_scope(self):
-        pairs = {op for op in opcodes("flag_in_data") if op.endswith("v2.u64") and "global" in op}
-        self.assertEqual(pairs, {"st.relaxed.sys.global.v2.u64", "ld.relaxed.sys.global.v2.u64"})
+        self.assertEqual(
+            opcodes(kernel_named("flag_in_data"), r".*global\.v2\.u64"),
+            {"st.relaxed.sys.global.v2.u64", "ld.relaxed.sys.global.v2.u64"},
+        )
 
     def test_a_flag_is_released_and_acquired_at_system_scope(self):
-        chain = ["fence.release.sys", "st.relaxed.sys", "ld.relaxed.sys", "fence.acquire.sys"]
-        self.assertEqual(outline("swap_by_flags", *chain)[:4], chain)
+        kernel = kernel_named("swap_by_flags")
+        self.assert_passes(kernel, kernel.find("mark.written"), RELEASE, "st.relaxed.sys")
+        self.assert_passes(kernel, kernel.find("mark.written"), ACQUIRE, "mark.read")
 
 
 if __name__ == "__main__":
-    PTX = Path(sys.argv.pop()).read_text()
+    KERNELS = read_kernels(Path(sys.argv.pop()).read_text())
     unittest.main()
