@@ -10,8 +10,8 @@ Entry entries[] = {flag_in_data<float>, multimem<float>, multimem<__half>, multi
 
 }  // namespace all_reduce
 
-__global__ void swap_by_flags(muster::DeviceComm comm, std::uint32_t* mine, std::uint32_t* peers) {
-  asm volatile("// mark: written");
-  if (!muster::raise_flag(muster::Thread{}, peers, 1)) return;
-  if (muster::wait_flag(muster::Thread{}, comm, mine, 1)) asm volatile("// mark: read");
+__global__ void raise_a_flag(std::uint32_t* flag) { muster::raise_flag(muster::Cta{}, flag, 1); }
+
+__global__ void await_a_flag(muster::DeviceComm comm, const std::uint32_t* flag) {
+  if (muster::wait_flag(muster::Thread{}, comm, flag, 1)) asm volatile("// mark: raised");
 }

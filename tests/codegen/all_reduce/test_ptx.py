@@ -72,10 +72,17 @@ class Flags(PathTest):
             {"st.relaxed.sys.global.v2.u64", "ld.relaxed.sys.global.v2.u64"},
         )
 
-    def test_a_flag_is_released_and_acquired_at_system_scope(self):
-        kernel = kernel_named("swap_by_flags")
-        self.assert_passes(kernel, kernel.find("mark.written"), RELEASE, "st.relaxed.sys")
-        self.assert_passes(kernel, kernel.find("mark.written"), ACQUIRE, "mark.read")
+    def test_a_flag_is_raised_after_a_coop_sync_and_a_release(self):
+        kernel = kernel_named("raise_a_flag")
+        self.assert_passes(kernel, {0}, "bar.sync", RELEASE)
+        self.assert_passes(kernel, {0}, RELEASE, "st.relaxed.sys")
+
+    def test_a_wait_can_acquire_after_each_of_its_polls(self):
+        kernel = kernel_named("await_a_flag")
+        polls, acquires = kernel.find("ld.relaxed.sys"), kernel.find(ACQUIRE)
+        self.assertTrue(polls)
+        self.assertLessEqual(polls, kernel.leading_to(acquires))
+        self.assertLessEqual(acquires, kernel.leading_to(kernel.find("mark.raised")))
 
 
 if __name__ == "__main__":

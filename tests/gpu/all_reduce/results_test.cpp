@@ -143,7 +143,6 @@ TEST(AllReduce, GivesTheRankOrderResultOfRandomInputsBitForBit) {
   }
 }
 
-/// It needs no kernels to run side by side, so it also serves under compute-sanitizer.
 TEST(AllReduce, ALoneRankGetsItsOwnInput) { run_ranks(1, expect_random_cases); }
 
 TEST(AllReduce, ServesMessagesLargerThanItsScratchMemory) {
