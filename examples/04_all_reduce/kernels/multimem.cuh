@@ -23,6 +23,7 @@ namespace all_reduce {
 template <Op op, class T>
 __device__ __forceinline__ void load_reduced(Pack<T>& result, const Pack<T>* source) {
   std::uint32_t* words = result.words;
+  // NOLINTBEGIN(bugprone-branch-clone): the check does not compare the text of asm statements
   if constexpr (std::is_same_v<T, float>) {
     ALL_REDUCE_LOAD_VECTOR("add.v4.f32");
   } else if constexpr (std::is_same_v<T, __half>) {
@@ -38,6 +39,7 @@ __device__ __forceinline__ void load_reduced(Pack<T>& result, const Pack<T>* sou
     if constexpr (op == Op::min) ALL_REDUCE_LOAD_WORDS("min.s32");
     if constexpr (op == Op::max) ALL_REDUCE_LOAD_WORDS("max.s32");
   }
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 #undef ALL_REDUCE_LOAD_VECTOR

@@ -13,11 +13,13 @@
 
 namespace all_reduce {
 
+/// Unlike std::bit_cast, it takes CUDA's pairs of halves, which have copy constructors of their
+/// own.
 template <class To, class From>
 __device__ __forceinline__ To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  memcpy(static_cast<void*>(&to), &from, sizeof to);
+  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof to);
   return to;
 }
 

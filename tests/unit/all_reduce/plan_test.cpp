@@ -54,7 +54,7 @@ TEST(Plan, ScratchMemoryStaysWithin16MiB) {
 }
 
 TEST(Plan, TheGridCoversTheMessageAndFitsTheScratchMemory) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   for (int trial = 0; trial < 20'000; ++trial) {
     const int ranks = 1 + random() % 72;
     const int most = 1 + random() % 128;
