@@ -34,7 +34,7 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 
 configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/muster-config.cmake.in
   ${_staging}/muster-config.cmake INSTALL_DESTINATION ${_package_dir}
-  PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_DATADIR)
+  PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_LIBDIR)
 write_basic_package_version_file(${_staging}/muster-config-version.cmake
   COMPATIBILITY SameMajorVersion)
 install(EXPORT muster-targets NAMESPACE muster:: DESTINATION ${_package_dir})

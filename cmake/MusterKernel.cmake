@@ -1,6 +1,8 @@
 # Compiles a C or LLVM kernel, links bitcode into it, and assembles it.
 
 include(${CMAKE_CURRENT_LIST_DIR}/MusterLlvm.cmake)
+# Cached, because under FetchContent the caller does not see the variables of this folder.
+set(MUSTER_CUDA_BIN ${CUDAToolkit_BIN_DIR} CACHE INTERNAL "")
 
 # muster_compile_kernel(<stem> SOURCE <file> ARCHITECTURE <such as 90> [LLVM <folder>]
 #                       [BITCODE <file>...] [FLAGS ...])
@@ -49,7 +51,7 @@ function(muster_compile_kernel stem)
             ${arg_BITCODE} -o ${stem}.linked.bc
     COMMAND ${arg_LLVM}/opt -O3 -mcpu=${cpu} -mattr=${ptx} ${stem}.linked.bc -o ${stem}.optimized.bc
     COMMAND ${arg_LLVM}/llc -O3 -mcpu=${cpu} -mattr=${ptx} ${stem}.optimized.bc -o ${stem}.ptx
-    COMMAND ${CUDAToolkit_BIN_DIR}/ptxas -arch=sm_${arg_ARCHITECTURE} ${stem}.ptx -o ${stem}.cubin
+    COMMAND ${MUSTER_CUDA_BIN}/ptxas -arch=sm_${arg_ARCHITECTURE} ${stem}.ptx -o ${stem}.cubin
     COMMENT "Linking ${arg_SOURCE} for sm_${arg_ARCHITECTURE}" VERBATIM)
 endfunction()
 
@@ -75,8 +77,8 @@ function(muster_add_kernel name)
   list(GET architectures -1 newest)
   list(APPEND images --image3=kind=ptx,sm=${newest},file=${stem}.${newest}.ptx)
   add_custom_command(OUTPUT ${stem}.image.c DEPENDS ${cubins}
-    COMMAND ${CUDAToolkit_BIN_DIR}/fatbinary -64 --create=${stem}.fatbin ${images}
-    COMMAND ${CUDAToolkit_BIN_DIR}/bin2c --const --type longlong --name ${name} ${stem}.fatbin > ${stem}.image.c
+    COMMAND ${MUSTER_CUDA_BIN}/fatbinary -64 --create=${stem}.fatbin ${images}
+    COMMAND ${MUSTER_CUDA_BIN}/bin2c --const --type longlong --name ${name} ${stem}.fatbin > ${stem}.image.c
     VERBATIM)
   add_library(${name} STATIC ${stem}.image.c)
   add_dependencies(${name} muster::device)

@@ -18,7 +18,6 @@ set(MUSTER_RUN_PYTHON ${CMAKE_COMMAND} -E env MUSTER_ROOT=${PROJECT_BINARY_DIR}
 
 set(MUSTER_RUST_OBSTACLE "the bitcode is not built")
 if(MUSTER_BUILD_BITCODE)
-  include(MusterRust)
   if(NOT MUSTER_RUST_SYSROOT AND EXISTS ${_deps}/rust-sysroot/recipe)
     set(MUSTER_RUST_SYSROOT ${_deps}/rust-sysroot)
   endif()
