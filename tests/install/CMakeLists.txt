@@ -1,3 +1,7 @@
+# Never built here. It gives editors and scripts/lint the file's flags.
+add_library(install_consumer OBJECT EXCLUDE_FROM_ALL consumer/main.c)
+target_link_libraries(install_consumer PRIVATE muster::headers)
+
 # test_from_git.py rebuilds the library three times, so it is not among these.
 find_package(Python3 COMPONENTS Interpreter)
 if(NOT Python3_FOUND OR NOT MUSTER_INSTALL OR NOT MUSTER_BUILD_BITCODE OR MUSTER_SANITIZE)
