@@ -44,6 +44,7 @@ function(muster_add_bitcode_library name)
     COMMAND ${MUSTER_LLVM}/llvm-link ${modules} -S -o ${work}.linked.ll
     COMMAND ${CMAKE_COMMAND} -DMODULE=${work}.linked.ll -P ${strip}
     COMMAND ${MUSTER_LLVM}/opt ${keep_reflect} -internalize-public-api-list=${exports}
+            -inline-threshold=1000000  # a helper left out of line would hide the caller's constants
             "-passes=internalize,inline,globaldce,function(sroa,early-cse,instsimplify,adce),strip-dead-prototypes"
             ${work}.linked.ll -o ${stem}.bc
     COMMAND ${MUSTER_LLVM}/opt -S ${stem}.bc -o ${stem}.ll

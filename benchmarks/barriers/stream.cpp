@@ -5,8 +5,9 @@ namespace muster::bench {
 
 void measure_stream(Rig& rig) {
   const Job& job = rig.job;
-  const Buffer<int> word = rig.comm.allocate<int>(2);
-  const int one = 1;
+  // A float, because NCCL has its symmetric kernels only for those.
+  const Buffer<float> word = rig.comm.allocate<float>(2);
+  const float one = 1;
   check(cudaMemcpy(word.data(), &one, sizeof one, cudaMemcpyDefault));
   const auto measure = [&](const char* variant, const std::function<void()>& enqueue) {
     rig.report.add({"stream", "in a graph", variant},
@@ -14,13 +15,14 @@ void measure_stream(Rig& rig) {
   };
 
   measure("ncclAllReduce", [&] {
-    check(ncclAllReduce(word.data(), word.data() + 1, 1, ncclInt32, ncclSum, job.nccl, job.stream));
+    check(
+        ncclAllReduce(word.data(), word.data() + 1, 1, ncclFloat32, ncclSum, job.nccl, job.stream));
   });
   measure("Muster", [&] { rig.comm.stream_barrier(job.stream); });
   measure("Muster, dependent launch",
           [&] { rig.comm.stream_barrier(job.stream, {.dependent_launch = true}); });
 
-  int sum = 0;
+  float sum = 0;
   check(cudaMemcpy(&sum, word.data() + 1, sizeof sum, cudaMemcpyDefault));
   if (sum != job.size || !rig.comm.stream_status()) fail("a stream barrier or its stand-in failed");
   Job::rendezvous();

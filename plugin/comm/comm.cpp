@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <exception>
 #include <span>
 #include <utility>
 
@@ -36,9 +37,6 @@ muster_comm::muster_comm(const Nccl& nccl, const muster_config_t* config)
     require_nccl_version(settings_.config.nccl_version, "the program");
     position_ = nccl_.position(settings_.config.gin);
     sizes = Plan::make(settings_, position_);
-    monitor_.emplace(position_.rank, settings_.config.stall_seconds,
-                     settings_.config.print_stalls != 0);
-    stream_barrier_.emplace();
     return settings_.terms();
   });
 
@@ -47,6 +45,17 @@ muster_comm::muster_comm(const Nccl& nccl, const muster_config_t* config)
   storage_.emplace(nccl_, exchange_,
                    sizes.bytes + sizeof(DeviceImage) + declared_teams(sizes).size_bytes() +
                        declared_hierarchies(sizes).size_bytes());
+
+  // These calls may wait for the device, so they lie between two barriers among the hosts, where no
+  // rank that shares the GPU has a kernel spinning. A failure waits for the next exchange.
+  std::exception_ptr failure;
+  try {
+    monitor_.emplace(position_.rank, agreed.stall_seconds, agreed.print_stalls != 0);
+    stream_barrier_.emplace();
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+
   own_device_comm_.emplace(nccl_, NCCL_VERSION_CODE, agreed, position_.gin, sizes.signals,
                            multimem_);
   if (agreed.nccl_version != NCCL_VERSION_CODE) {
@@ -54,6 +63,7 @@ muster_comm::muster_comm(const Nccl& nccl, const muster_config_t* config)
                                  multimem_);
   }
   exchange_.agree("attach", [&] {
+    if (failure) std::rethrow_exception(failure);
     publish(Plan::make(settings_, position_, describe(storage_->get())), sizes.bytes);
     return std::vector<Term>{};
   });

@@ -9,15 +9,19 @@ namespace muster::host {
 
 Window::Window(const Nccl& nccl, const Exchange& exchange, std::size_t bytes) : nccl_(nccl) {
   constexpr std::size_t page = NCCL_WIN_REQUIRED_ALIGNMENT;
-  std::size_t padded = 0;
-  exchange.agree("allocate a symmetric buffer", [&] {
+  const char* action = "allocate a symmetric buffer";
+  // The size first: freeing after a mismatch would wait for the kernels of ranks on this GPU.
+  exchange.agree(action, [&] {
     require(bytes < std::size_t{1} << 48, "a buffer of ", bytes, " bytes is larger than any GPU");
-    padded = std::max(page, (bytes + page - 1) / page * page);
+    return std::vector<Term>{{"its size in bytes", static_cast<std::int64_t>(bytes)}};
+  });
+  const std::size_t padded = std::max(page, (bytes + page - 1) / page * page);
+  exchange.agree(action, [&] {
     void* memory = nullptr;
     nccl.check(ncclMemAlloc(&memory, padded), join("allocate ", bytes, " bytes of device memory"));
     memory_.reset(memory);
     check(cudaMemsetAsync(memory, 0, padded, exchange.stream()), "zero a symmetric buffer");
-    return std::vector<Term>{{"its size in bytes", static_cast<std::int64_t>(bytes)}};
+    return std::vector<Term>{};
   });
   nccl.check(ncclCommWindowRegister(nccl.comm(), data(), padded, &window_, NCCL_WIN_COLL_SYMMETRIC),
              "register a symmetric window");

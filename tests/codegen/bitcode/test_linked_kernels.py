@@ -46,6 +46,9 @@ class Library(unittest.TestCase):
         self.assertNotIn("!llvm.module.flags", self.text)
         self.assertNotIn("target-cpu", self.text)
 
+    def test_has_no_helper_out_of_line(self):
+        self.assertEqual(re.findall(r"^define internal [^\n]*muster", self.text, re.MULTILINE), [])
+
     def test_a_caller_of_every_export_leaves_nothing_unresolved(self):
         for architecture in ARCHITECTURES:
             text = ptx("every_export", architecture)
