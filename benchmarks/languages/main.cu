@@ -16,7 +16,8 @@ namespace {
 template <bool checked>
 __global__ void templates(DeviceComm comm, std::uint32_t* outgoing, std::uint32_t* incoming,
                           std::uint32_t* faults, std::uint32_t rounds) {
-  LsaBarrier barrier(Cta{}, comm, blockIdx.x);
+  const std::uint32_t index = blockIdx.x;
+  LsaBarrier barrier(Cta{}, comm, index);
   run_loop<checked>({rounds, 0, outgoing, incoming, faults}, threadIdx.x == blockDim.x - 1,
                     [&] { return barrier.sync(); });
 }
