@@ -91,7 +91,7 @@ def _meet(comm: Comm) -> str:
 def _trial(nccl: int) -> Iterator[Finding]:
     """Collective."""
     with Comm(nccl, Config(multimem=True)) as comm:
-        yield Finding(OK, "LSA teams", f"{comm.size // comm.lsa_size} of {comm.lsa_size} ranks")
+        yield Finding(OK, "LSA teams", f"{comm.size // comm.lsa_size}, of size {comm.lsa_size}")
         if comm.multimem:
             yield Finding(OK, "Multimem", "multicast on the LSA team")
         else:
