@@ -34,7 +34,9 @@ class Docs(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, f"snippet{suffix}")
             source.write_text(text)
-            result = subprocess.run([*command, *includes, source], cwd=folder, capture_output=True, text=True)
+            result = subprocess.run(
+                [*command, *includes, source], cwd=folder, capture_output=True, text=True
+            )
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
 
     def test_cuda_snippets_compile(self):
@@ -46,12 +48,28 @@ class Docs(unittest.TestCase):
             bodies.append(f'namespace snippet{number} {{\n#line {line} "{page}"\n{body}}}\n')
         self.assertTrue(bodies)
         # The snippets call functions that they only declare, so this stops before linking.
-        command = [ARGUMENTS.nvcc, "-std=c++20", "-arch=sm_90", "-rdc=true", "-cuda", f"-I{ARGUMENTS.nccl}"]
+        command = [
+            ARGUMENTS.nvcc,
+            "-std=c++20",
+            "-arch=sm_90",
+            "-rdc=true",
+            "-cuda",
+            f"-I{ARGUMENTS.nccl}",
+        ]
         command += [f"-DNCCL_GIN_{name}_ENABLE=0" for name in ("GDAKI", "GPI", "EFA_GDA")]
         self.compile(command, ".cu", "\n".join([*sorted(includes), *bodies]))
 
     def test_c_snippets_compile(self):
-        command = [ARGUMENTS.clang, "--target=nvptx64-nvidia-cuda", "-march=sm_90", "-ffreestanding", "-nogpulib", "-std=c99", "-Werror", "-fsyntax-only"]
+        command = [
+            ARGUMENTS.clang,
+            "--target=nvptx64-nvidia-cuda",
+            "-march=sm_90",
+            "-ffreestanding",
+            "-nogpulib",
+            "-std=c99",
+            "-Werror",
+            "-fsyntax-only",
+        ]
         for page, line, text in snippets("c"):
             self.compile(command, ".c", f'#line {line} "{page}"\n{text}')
 
@@ -59,7 +77,9 @@ class Docs(unittest.TestCase):
         for page, line, text in snippets("python"):
             ast.parse("\n" * (line - 1) + text, page)
         for page, _, text in snippets("sh"):
-            self.assertEqual(subprocess.run(["bash", "-n"], input=text, text=True).returncode, 0, page)
+            self.assertEqual(
+                subprocess.run(["bash", "-n"], input=text, text=True).returncode, 0, page
+            )
 
     def test_links_lead_somewhere(self):
         for page in PAGES:

@@ -34,7 +34,9 @@ class Library(unittest.TestCase):
         cls.text = ARGUMENTS.library.with_suffix(".ll").read_text()
 
     def test_defines_exactly_what_the_header_declares_with_integers_only(self):
-        exported = re.findall(r"^define (?!internal)[^@]*?(\w+) @(\w+)\((.*?)\) [^()]*{", self.text, re.MULTILINE)
+        exported = re.findall(
+            r"^define (?!internal)[^@]*?(\w+) @(\w+)\((.*?)\) [^()]*{", self.text, re.MULTILINE
+        )
         self.assertEqual({name for _, name, _ in exported}, set(self.declared))
         for result, name, parameters in exported:
             types = [result, *(part.split()[0] for part in parameters.split(",") if part)]
