@@ -54,6 +54,7 @@ MUSTER_DEVICE ncclWindow_t window_at(muster_window_t window) {
 struct ConstantRead {
   template <class T>
   MUSTER_DEVICE T operator()(const T& field) const {
+    // NOLINTBEGIN(bugprone-sizeof-expression): T may be a word or a pointer
     std::uint32_t words[sizeof(T) / sizeof(std::uint32_t)];
 #pragma unroll
     for (std::size_t i = 0; i < sizeof words / sizeof *words; ++i) {
@@ -61,6 +62,7 @@ struct ConstantRead {
     }
     T value;
     __builtin_memcpy(&value, words, sizeof value);
+    // NOLINTEND(bugprone-sizeof-expression)
     return value;
   }
 };

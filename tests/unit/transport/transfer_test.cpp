@@ -217,6 +217,7 @@ TEST(LargeTransfer, APutBeyondFourGibibytesReachesItsEnd) {
 }
 
 bool shell(const std::string& command) {
+  // NOLINTNEXTLINE(bugprone-command-processor): the commands are this file's own
   return std::system(("PATH=$PATH:/usr/sbin:/sbin; " + command).c_str()) == 0;
 }
 
