@@ -1,7 +1,5 @@
 # Reads in PTX what no test on a lone GPU can show: the multimem kernel, and memory scopes.
 
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-
 add_library(muster_all_reduce_ptx OBJECT kernels.cu)
 target_link_libraries(muster_all_reduce_ptx PRIVATE muster_all_reduce_plan)
 set_target_properties(muster_all_reduce_ptx PROPERTIES

@@ -1,7 +1,6 @@
 if(NOT TARGET muster::nccl_device)
   return()
 endif()
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 get_target_property(compat muster::nccl_compat BITCODE)
 get_target_property(merged muster::nccl_device BITCODE)

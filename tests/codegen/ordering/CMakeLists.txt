@@ -1,9 +1,5 @@
 # Compiles each barrier with each order to PTX, and has test_ordering.py follow its fences.
 
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-
-# NCCL's other backends take several times as long to compile, and bring fences of their own.
-set(proxy_only -DNCCL_GIN_GDAKI_ENABLE=0 -DNCCL_GIN_GPI_ENABLE=0 -DNCCL_GIN_EFA_GDA_ENABLE=0)
 set(architectures 80 90 100)
 
 # check_ordering(<compiler> <architecture> <PTX file>...)
@@ -18,7 +14,7 @@ endfunction()
 foreach(architecture IN LISTS architectures)
   set(ptx ${CMAKE_CURRENT_BINARY_DIR}/nvcc.${architecture}.ptx)
   add_custom_command(OUTPUT ${ptx} DEPENDS kernels.cu DEPFILE ${ptx}.d
-    COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER} -std=c++17 -DNDEBUG ${proxy_only}
+    COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER} -std=c++17 -DNDEBUG ${MUSTER_PROXY_ONLY}
             -arch=sm_${architecture} -I${PROJECT_SOURCE_DIR}/include -I${NCCL_INCLUDE_DIR}
             -MD -MF ${ptx}.d -ptx ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${ptx}
     VERBATIM)
@@ -36,7 +32,7 @@ block()
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   muster_add_bitcode_library(muster_proxy_barriers
     SOURCES ${c_abi}/network_barriers.cu ${c_abi}/constant_load.ll EXPORTS "muster_*"
-    FLAGS ${proxy_only})
+    FLAGS ${MUSTER_PROXY_ONLY})
 endblock()
 get_target_property(proxy_barriers muster_proxy_barriers BITCODE)
 get_target_property(library muster::device BITCODE)
