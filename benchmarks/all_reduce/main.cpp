@@ -155,9 +155,9 @@ class Benchmark {
 
 int main(int argc, char** argv) {
   using namespace muster::bench;
-  const Job job(argc, argv,
-                "Times all-reduces. Groups: 'default', 'equal CTAs', 'fixed CTAs' and 'kernels'.");
-  try {
+  const char* description =
+      "Times all-reduces. Groups: 'default', 'equal CTAs', 'fixed CTAs' and 'kernels'.";
+  return run(argc, argv, description, Ranks::processes, [](const Job& job) {
     Report report(job, "all_reduce");
     Benchmark benchmark(job, report);
     if (job.wants("default")) benchmark.defaults("default");
@@ -165,8 +165,6 @@ int main(int argc, char** argv) {
     if (job.wants("fixed CTAs")) benchmark.fixed_ctas("fixed CTAs");
     if (job.wants("kernels")) benchmark.kernels("kernels");
     report.finish();
-    Job::rendezvous();
-  } catch (const std::exception& error) {
-    fail(error.what());
-  }
+    job.rendezvous();
+  });
 }

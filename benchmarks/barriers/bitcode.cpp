@@ -10,14 +10,8 @@ extern "C" const unsigned long long bench_nccl_compat_bitcode[];
 namespace muster::bench {
 namespace {
 
-Kernels load(const void* image) {
-  cudaLibrary_t library = nullptr;
-  cudaKernel_t timed = nullptr;
-  cudaKernel_t checked = nullptr;
-  check(cudaLibraryLoadData(&library, image, nullptr, nullptr, 0, nullptr, nullptr, 0));
-  check(cudaLibraryGetKernel(&timed, library, "timed"));
-  check(cudaLibraryGetKernel(&checked, library, "checked"));
-  return {timed, checked};
+Kernels forms(const void* image) {
+  return {load_kernel(image, "timed"), load_kernel(image, "checked")};
 }
 
 }  // namespace
@@ -31,16 +25,17 @@ void measure_bitcode(Rig& rig) {
     };
     // Before 2.32 NCCL's wrapper cannot save its epoch, so only its first launch is a barrier.
 #if defined(HAVE_NCCL_BITCODE) && NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
-    rig.measure(figure("NCCL bitcode"), load(bench_nccl_bitcode), {threads}, nccl.data());
+    rig.measure(figure("NCCL bitcode"), forms(bench_nccl_bitcode), {threads}, nccl.data());
 #endif
 #ifdef HAVE_NCCL_BITCODE
-    rig.measure(figure("NCCL wrapper on Muster"), load(bench_nccl_compat_bitcode), {threads},
+    rig.measure(figure("NCCL wrapper on Muster"), forms(bench_nccl_compat_bitcode), {threads},
                 nccl.data());
 #endif
     measure_templates(rig, figure("Muster templates"), {threads});
-    rig.measure(figure("Muster bitcode"), load(bench_muster_bitcode), {threads},
+    rig.measure(figure("Muster bitcode"), forms(bench_muster_bitcode), {threads},
                 rig.comm.device_handle());
   }
+  rig.job.rendezvous();
 }
 
 }  // namespace muster::bench

@@ -5,11 +5,10 @@
 int main(int argc, char** argv) {
   using namespace muster::bench;
   setenv("NCCL_NUM_RMA_CTX", "0", 0);  // spares each rank a spinning thread that nothing here uses
-  const Job job(argc, argv,
-                "Times Muster's barriers beside NCCL's. With one LSA team the groups are coops, "
-                "orders, ctas, open, "
-                "split, bitcode and stream; with several they are gin, hierarchical and stream.");
-  try {
+  const char* description =
+      "Times Muster's barriers beside NCCL's. With one LSA team the groups are coops, orders, "
+      "ctas, open, split, bitcode and stream; with several they are gin, hierarchical and stream.";
+  return run(argc, argv, description, Ranks::processes_or_threads, [](const Job& job) {
     Report report(job, "barriers");
     Rig rig(job, report);
     if (rig.comm.lsa_size() == job.size) {
@@ -20,7 +19,5 @@ int main(int argc, char** argv) {
     }
     if (job.wants("stream")) measure_stream(rig);
     report.finish();
-  } catch (const std::exception& error) {
-    fail(error.what());
-  }
+  });
 }

@@ -25,12 +25,13 @@ Rig::Rig(const Job& own_job, Report& own_report)
 }
 
 Rig::~Rig() {
-  Job::rendezvous();
+  job.rendezvous();
   ncclDevCommDestroy(job.nccl, &nccl);
 }
 
 void Rig::measure_untyped(Figure figure, Kernels kernels, Shape shape, void* argument) {
   const auto run = [&](const void* kernel) {
+    load(kernel);
     std::array arguments{static_cast<void*>(&loop), argument};
     return job.time([&] {
       check(cudaLaunchKernel(kernel, shape.ctas, shape.threads, arguments.data(), 0, job.stream));

@@ -22,16 +22,6 @@ __global__ void templates(DeviceComm comm, std::uint32_t* outgoing, std::uint32_
                     [&] { return barrier.sync(); });
 }
 
-/// Null `name` takes the image's only kernel.
-const void* load(const void* image, const char* name = nullptr) {
-  cudaLibrary_t library = nullptr;
-  cudaKernel_t kernel = nullptr;
-  check(cudaLibraryLoadData(&library, image, {}, {}, 0, {}, {}, 0));
-  check(name != nullptr ? cudaLibraryGetKernel(&kernel, library, name)
-                        : cudaLibraryEnumerateKernels(&kernel, 1, library));
-  return kernel;
-}
-
 const void* load_python(std::string_view language, int threads, bool checked) {
   int device = 0;
   cudaDeviceProp gpu;
@@ -41,7 +31,7 @@ const void* load_python(std::string_view language, int threads, bool checked) {
     if (cubin.language == language && cubin.checked == checked &&
         cubin.architecture == 10 * gpu.major + gpu.minor &&
         (cubin.threads == 0 || cubin.threads == threads)) {
-      return load(cubin.image);
+      return load_kernel(cubin.image);
     }
   }
   fail("add this GPU's architecture to CMAKE_CUDA_ARCHITECTURES: Triton compiles for one exactly");
@@ -65,6 +55,7 @@ class Bench {
     std::array<void*, 7> arguments{&comm,   &outgoing, &incoming, &faults,
                                    &rounds, &scratch,  &scratch};
     const auto time = [&](const void* form) {
+      load(form);
       return job_.time([&] {
         constexpr int shared_bytes = 128;  // Triton broadcasts through it
         check(cudaLaunchKernel(form, 1, threads, arguments.data(), shared_bytes, job_.stream));
@@ -76,10 +67,8 @@ class Bench {
     const std::string row = std::to_string(threads) + " threads";
     report_.add({"languages", row, language, "us", 1.0 * threads},
                 job_.repeat([&] { return time(timed) / rounds; }));
-    cudaFuncAttributes attributes;
-    check(cudaFuncGetAttributes(&attributes, timed));
     report_.add({"stack", row, language, "bytes", 1.0 * threads},
-                {static_cast<double>(attributes.localSizeBytes)});
+                {static_cast<double>(load(timed).localSizeBytes)});
 
     std::uint32_t faulted = 0;
     check(cudaMemcpy(&faulted, faults, sizeof faulted, cudaMemcpyDefault));
@@ -106,11 +95,11 @@ void measure_languages(const Job& job, Report& report) {
     }
 #ifdef HAVE_RUST
     bench.measure("Rust", threads, handle, [](bool checked) {
-      return load(bench_rust_kernel, checked ? "checked" : "timed");
+      return load_kernel(bench_rust_kernel, checked ? "checked" : "timed");
     });
 #endif
   }
-  Job::rendezvous();
+  job.rendezvous();
 }
 
 }  // namespace
@@ -118,12 +107,10 @@ void measure_languages(const Job& job, Report& report) {
 
 int main(int argc, char** argv) {
   using namespace muster::bench;
-  const Job job(argc, argv, "Times the LSA barrier from Triton, Numba, Rust and the templates.");
-  try {
+  const char* description = "Times the LSA barrier from Triton, Numba, Rust and the templates.";
+  return run(argc, argv, description, Ranks::processes_or_threads, [](const Job& job) {
     Report report(job, "languages");
     measure_languages(job, report);
     report.finish();
-  } catch (const std::exception& error) {
-    fail(error.what());
-  }
+  });
 }

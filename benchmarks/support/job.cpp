@@ -18,8 +18,10 @@ std::string place(const std::source_location& where) {
 
 void fail(const std::string& why) {
   std::fprintf(stderr, "error: %s\n", why.c_str());
-  MPI_Abort(MPI_COMM_WORLD, 1);
-  std::abort();
+  int has_mpi = 0;
+  MPI_Initialized(&has_mpi);
+  if (has_mpi != 0) MPI_Abort(MPI_COMM_WORLD, 1);
+  std::_Exit(1);
 }
 
 void check(cudaError_t result, std::source_location where) {
@@ -32,37 +34,13 @@ void check(ncclResult_t result, std::source_location where) {
   }
 }
 
-Job::Job(int argc, char** argv, const std::string& description) {
-  CLI::App app{description};
-  app.add_option("--json", json_path, "Also write the results to this file");
-  app.add_option("--samples", samples, "Timings for each figure")->check(CLI::PositiveNumber);
-  app.add_option("--only", only_, "Run only these groups of measurements")->delimiter(',');
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    std::exit(app.exit(error));
-  }
-
-  MPI_Init(&argc, &argv);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
-  MPI_Comm host = MPI_COMM_NULL;
-  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &host);
-  int host_rank = 0;
-  int host_size = 0;
-  MPI_Comm_rank(host, &host_rank);
-  MPI_Comm_size(host, &host_size);
-  MPI_Comm_free(&host);
-
+Job::Job(const Options& chosen, const Meeting& meeting)
+    : options(chosen), rank(meeting.rank), size(meeting.size), largest_(meeting.largest) {
   int devices = 0;
   check(cudaGetDeviceCount(&devices));
-  check(cudaSetDevice(host_rank % devices));
-  ranks_per_gpu = (host_size + devices - 1) / devices;
-
-  ncclUniqueId id;
-  if (rank == 0) check(ncclGetUniqueId(&id));
-  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-  check(ncclCommInitRank(&nccl, size, id, rank));
+  check(cudaSetDevice(meeting.host_rank % devices));
+  ranks_per_gpu = (meeting.host_size + devices - 1) / devices;
+  check(ncclCommInitRank(&nccl, size, meeting.nccl_id, rank));
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   check(cudaEventCreate(&start_));
   // Sleeping leaves the cores to NCCL's progress threads.
@@ -74,11 +52,10 @@ Job::~Job() {
   cudaEventDestroy(start_);
   cudaStreamDestroy(stream);
   ncclCommDestroy(nccl);
-  MPI_Finalize();
 }
 
 bool Job::wants(const std::string& group) const {
-  return only_.empty() || std::ranges::find(only_, group) != only_.end();
+  return options.only.empty() || std::ranges::find(options.only, group) != options.only.end();
 }
 
 double Job::time(const std::function<void()>& enqueue) const {
@@ -95,7 +72,7 @@ double Job::time(const std::function<void()>& enqueue) const {
 
 std::vector<double> Job::repeat(const std::function<double()>& sample) const {
   sample();
-  std::vector<double> values(samples);
+  std::vector<double> values(options.samples);
   std::ranges::generate(values, sample);
   return values;
 }
@@ -108,6 +85,8 @@ std::vector<double> Job::time_in_graph(int calls, const std::function<void()>& e
   for (int call = 0; call < calls; ++call) enqueue();
   check(cudaStreamEndCapture(stream, &captured));
   check(cudaGraphInstantiate(&graph, captured));
+  check(cudaGraphUpload(graph, stream));
+  check(cudaStreamSynchronize(stream));
   std::vector<double> values = repeat([&] {
     // An untimed replay lines the ranks up, and hides the launch of the timed one.
     rendezvous();
@@ -119,11 +98,53 @@ std::vector<double> Job::time_in_graph(int calls, const std::function<void()>& e
   return values;
 }
 
-double Job::largest(double value) {
-  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  return value;
+int run(int argc, char** argv, const std::string& description, Ranks ranks,
+        const std::function<void(const Job&)>& body) try {
+  Options options;
+  CLI::App app{description};
+  app.add_option("--json", options.json_path, "Also write the results to this file");
+  app.add_option("--samples", options.samples, "Timings for each figure")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--only", options.only, "Run only these groups of measurements")->delimiter(',');
+  if (ranks == Ranks::processes_or_threads) {
+    app.add_option("--threads", options.threads, "Run this many ranks as threads, with no mpirun")
+        ->check(CLI::Range(1, 16));
+  }
+  CLI11_PARSE(app, argc, argv);
+
+  const auto on_rank = [&](const Meeting& meeting) {
+    const Job job(options, meeting);
+    try {
+      body(job);
+    } catch (const std::exception& error) {
+      fail(error.what());
+    }
+    job.rendezvous();
+  };
+  if (options.threads > 0) {
+    meet_as_threads(options.threads, on_rank);
+  } else {
+    meet_as_process(on_rank);
+  }
+  return 0;
+} catch (const std::exception& error) {
+  fail(error.what());
 }
 
-void Job::rendezvous() { MPI_Barrier(MPI_COMM_WORLD); }
+const void* load_kernel(const void* image, const char* name) {
+  cudaLibrary_t library = nullptr;
+  cudaKernel_t kernel = nullptr;
+  check(cudaLibraryLoadData(&library, image, {}, {}, 0, {}, {}, 0));
+  check(name != nullptr ? cudaLibraryGetKernel(&kernel, library, name)
+                        : cudaLibraryEnumerateKernels(&kernel, 1, library));
+  load(kernel);
+  return kernel;
+}
+
+cudaFuncAttributes load(const void* kernel) {
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  return attributes;
+}
 
 }  // namespace muster::bench

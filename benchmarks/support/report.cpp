@@ -25,6 +25,8 @@ std::string dotted(std::initializer_list<int> parts) {
   return text;
 }
 
+const char* ranks_are(const Job& job) { return job.options.threads > 0 ? "threads" : "processes"; }
+
 nlohmann::ordered_json versions() {
   int nccl = 0;
   int runtime = 0;
@@ -57,14 +59,15 @@ void Report::finish() const {
   cudaDeviceProp properties;
   check(cudaGetDevice(&device));
   check(cudaGetDeviceProperties(&properties, device));
-  std::printf("%s: %d ranks, %d on each %s, NCCL %s\n", benchmark_.c_str(), job_.size,
-              job_.ranks_per_gpu, properties.name, versions()["nccl"].get<std::string>().c_str());
+  std::printf("%s: %d ranks as %s, %d on each %s, NCCL %s\n", benchmark_.c_str(), job_.size,
+              ranks_are(job_), job_.ranks_per_gpu, properties.name,
+              versions()["nccl"].get<std::string>().c_str());
 
   std::vector<std::string> groups;
   for (const Result& result : results_) append_once(groups, result.figure.group);
   for (const std::string& group : groups) print_table(group);
   std::fflush(stdout);
-  if (!job_.json_path.empty()) write_json(properties.name);
+  if (!job_.options.json_path.empty()) write_json(properties.name);
 }
 
 void Report::print_table(const std::string& group) const {
@@ -108,9 +111,10 @@ void Report::write_json(const std::string& card) const {
       {"card", card},
       {"versions", versions()},
       {"ranks", job_.size},
+      {"ranks_are", ranks_are(job_)},
       {"ranks_per_gpu", job_.ranks_per_gpu},
       {"lsa_team_size", team_size != nullptr ? std::strtol(team_size, nullptr, 10) : job_.size},
-      {"samples", job_.samples}};
+      {"samples", job_.options.samples}};
   for (const auto& [figure, median, low, high] : results_) {
     run["results"].push_back({{"group", figure.group},
                               {"row", figure.row},
@@ -121,9 +125,9 @@ void Report::write_json(const std::string& card) const {
                               {"min", rounded(low)},
                               {"max", rounded(high)}});
   }
-  std::ofstream file(job_.json_path);
+  std::ofstream file(job_.options.json_path);
   file << run << '\n' << std::flush;
-  if (!file) fail("cannot write " + job_.json_path);
+  if (!file) fail("cannot write " + job_.options.json_path);
 }
 
 }  // namespace muster::bench

@@ -84,7 +84,7 @@ class Benchmark {
     check(cudaDeviceSynchronize());
   }
   ~Benchmark() {
-    Job::rendezvous();
+    job_.rendezvous();
     ncclDevCommDestroy(job_.nccl, &comm_);
   }
   Benchmark(const Benchmark&) = delete;
@@ -154,16 +154,16 @@ class Benchmark {
 }  // namespace
 }  // namespace muster::bench
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
   using namespace muster::bench;
-  const Job job(argc, argv, "GIN on the transport plugin. Groups: barrier, latency, bandwidth.");
-  if (job.size < 2) fail("this benchmark needs two ranks or more");
-  Report report(job, "transport");
-  const Benchmark benchmark(job, report);
-  if (job.wants("barrier")) benchmark.barrier();
-  if (job.wants("latency")) benchmark.latency();
-  if (job.wants("bandwidth")) benchmark.bandwidth();
-  report.finish();
-} catch (const std::exception& error) {
-  muster::bench::fail(error.what());
+  const char* description = "GIN on the transport plugin. Groups: barrier, latency, bandwidth.";
+  return run(argc, argv, description, Ranks::processes, [](const Job& job) {
+    if (job.size < 2) fail("this benchmark needs two ranks or more");
+    Report report(job, "transport");
+    const Benchmark benchmark(job, report);
+    if (job.wants("barrier")) benchmark.barrier();
+    if (job.wants("latency")) benchmark.latency();
+    if (job.wants("bandwidth")) benchmark.bandwidth();
+    report.finish();
+  });
 }
