@@ -24,8 +24,8 @@ std::filesystem::path plugin_path() {
       .lexically_normal();
 }
 
-bool is_loaded() {
-  void* plugin = dlopen(plugin_name, RTLD_NOLOAD | RTLD_LAZY);
+bool is_loaded(const char* name) {
+  void* plugin = dlopen(name, RTLD_NOLOAD | RTLD_LAZY);
   if (plugin != nullptr) dlclose(plugin);
   return plugin != nullptr;
 }
@@ -49,15 +49,15 @@ void enable_transport() {
 }
 
 std::string transport_advice() {
-  if (is_loaded()) {
+  // The plugin has no soname, so its bare name finds it only on the library path.
+  if (is_loaded(plugin_name) || is_loaded(plugin_path().c_str())) {
     return "Muster's transport plugin is loaded here, so check that every rank loads it before its "
            "first NCCL communicator; NCCL_DEBUG=INFO says why NCCL passed it over";
   }
   if (enabled_by_call) {
     return "muster_enable_transport() came too late: NCCL chooses its plugin when the process "
-           "makes "
-           "its first communicator, so call it before that. If it did come first, NCCL_DEBUG=INFO "
-           "says why the plugin did not load";
+           "makes its first communicator, so call it before that. If it did come first, "
+           "NCCL_DEBUG=INFO says why the plugin did not load";
   }
   if (const char* value = std::getenv(variable);
       value != nullptr && std::string(value).find("muster") != std::string::npos) {
