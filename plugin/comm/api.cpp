@@ -63,12 +63,18 @@ muster_result_t muster_monitor_create(int rank, double stall_seconds, int print_
                                       muster_monitor_t** monitor) {
   return guarded([&] {
     need(monitor, "monitor") = nullptr;
-    *monitor = new muster_monitor(rank, stall_seconds, print_stalls != 0);
+    *monitor =
+        new muster_monitor(muster_monitor::Owner::caller, rank, stall_seconds, print_stalls != 0);
   });
 }
 
 muster_result_t muster_monitor_destroy(muster_monitor_t* monitor) {
-  return guarded([&] { delete monitor; });
+  return guarded([&] {
+    if (monitor == nullptr) return;
+    require(monitor->owner() == muster_monitor::Owner::caller,
+            "this monitor is part of a communicator: muster_comm_detach ends it");
+    delete monitor;
+  });
 }
 
 muster_result_t muster_monitor_flag(muster_monitor_t* monitor, uint32_t** abort_flag) {

@@ -50,7 +50,8 @@ muster_comm::muster_comm(const Nccl& nccl, const muster_config_t* config)
   // rank that shares the GPU has a kernel spinning. A failure waits for the next exchange.
   std::exception_ptr failure;
   try {
-    monitor_.emplace(position_.rank, agreed.stall_seconds, agreed.print_stalls != 0);
+    monitor_.emplace(muster_monitor::Owner::comm, position_.rank, agreed.stall_seconds,
+                     agreed.print_stalls != 0);
     stream_barrier_.emplace();
   } catch (const std::exception&) {
     failure = std::current_exception();

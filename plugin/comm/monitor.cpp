@@ -15,7 +15,8 @@
 
 using muster::detail::MonitorPage;
 
-muster_monitor::muster_monitor(int rank, double stall_seconds, bool print_stalls) : rank_(rank) {
+muster_monitor::muster_monitor(Owner owner, int rank, double stall_seconds, bool print_stalls)
+    : owner_(owner), rank_(rank) {
   muster::host::require(rank >= 0, "rank is ", rank, ", but must be 0 or more");
   muster::host::require_stall_seconds(stall_seconds);
   page_ = muster::host::make_pinned<MonitorPage>();

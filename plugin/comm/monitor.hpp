@@ -12,8 +12,11 @@
 
 struct muster_monitor {
  public:
-  muster_monitor(int rank, double stall_seconds, bool print_stalls);
+  enum class Owner { caller, comm };
 
+  muster_monitor(Owner owner, int rank, double stall_seconds, bool print_stalls);
+
+  Owner owner() const { return owner_; }
   muster::detail::MonitorPage* page() const { return page_.get(); }
   void abort() const;
   std::vector<muster_stall_t> roll_call() const;
@@ -22,6 +25,7 @@ struct muster_monitor {
   /// The printing thread's body.
   void print_new_stalls(const std::stop_token& stop) const;
 
+  Owner owner_;
   int rank_;
   muster::host::Pinned<muster::detail::MonitorPage> page_;
   std::jthread printer_;  // last, so that it ends before the page goes

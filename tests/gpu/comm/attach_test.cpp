@@ -20,6 +20,11 @@ void expect_works(const Rank& rank, const Comm& comm) {
   EXPECT_TRUE(comm.stream_status());
 }
 
+void expect_invalid(muster_result_t result, const char* cause) {
+  EXPECT_EQ(result, MUSTER_ERROR_INVALID_ARGUMENT) << cause;
+  EXPECT_THAT(muster_last_error(), HasSubstr(cause));
+}
+
 TEST(Attach, RanksThatDisagreeAllGetAnErrorAndCanTryAgain) {
   run_ranks(4, [](const Rank& rank) {
     const bool odd_one = rank.rank == 2;
@@ -104,6 +109,16 @@ TEST(Attach, ABarrierMayFollowAtOnce) {
       expect_works(rank, Comm(rank.nccl));
       rank.rendezvous();
     }
+  });
+}
+
+TEST(Attach, ItsMonitorCannotBeDestroyedOnItsOwn) {
+  run_ranks(2, [](const Rank& rank) {
+    const Comm comm(rank.nccl);
+    muster_comm_info_t info = MUSTER_COMM_INFO_INITIALIZER;
+    EXPECT_EQ(muster_comm_info(comm.get(), &info), MUSTER_SUCCESS);
+    expect_invalid(muster_monitor_destroy(info.monitor), "part of a communicator");
+    expect_works(rank, comm);
   });
 }
 
