@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "transport.hpp"
-
 namespace muster::host {
 
 Window::Window(const Nccl& nccl, const Exchange& exchange, std::size_t bytes) : nccl_(nccl) {
@@ -30,11 +28,12 @@ Window::Window(const Nccl& nccl, const Exchange& exchange, std::size_t bytes) : 
 Window::~Window() { ncclCommWindowDeregister(nccl_.comm(), window_); }
 
 muster_window_info_t describe_window(const Nccl& nccl, ncclWindow_t window, bool multimem) {
-  require(
-      window != nullptr,
-      "the window is null. ncclCommWindowRegister succeeds with a null window on a communicator "
-      "that has no device API, such as one that spans LSA teams without GIN. ",
-      transport_advice());
+  const char* remedy = ": pass a buffer's, or one registered on the same NCCL communicator";
+  require(window != nullptr, "the window is null", remedy);
+  // The calls below take any communicator's window, and would give addresses in its LSA team.
+  void* memory = nullptr;
+  require(ncclWinGetUserPtr(nccl.comm(), window, &memory) == ncclSuccess,
+          "the window is not one of this communicator's", remedy);
   const ncclTeam lsa = ncclTeamLsa(nccl.comm());
   const std::string action = "find a window's addresses";
   muster_window_info_t info{.window = window, .lsa_rank = lsa.rank};

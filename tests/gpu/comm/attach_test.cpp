@@ -157,6 +157,24 @@ TEST(Buffers, BadSizesFailOnEveryRank) {
   });
 }
 
+TEST(Buffers, AWindowOfAnotherCommunicatorIsRefused) {
+  run_ranks(2, [](const Rank& rank) {
+    ncclComm_t other = nullptr;
+    check(ncclCommSplit(rank.nccl, 0, rank.rank, &other, nullptr));
+    rank.rendezvous();
+    {
+      const Comm comm(rank.nccl);
+      rank.rendezvous();
+      const Buffer<int> foreign = Comm(other).allocate<int>(1);
+      expect_error(MUSTER_ERROR_INVALID_ARGUMENT, "not one of this communicator's",
+                   [&] { comm.symmetric<int>(foreign.window()); });
+      rank.rendezvous();
+    }
+    rank.rendezvous();
+    check(ncclCommDestroy(other));
+  });
+}
+
 TEST(StreamOptions, BadOnesAreRefusedBeforeAnythingIsEnqueued) {
   run_ranks(2, [](const Rank& rank) {
     const Comm comm(rank.nccl);
