@@ -78,6 +78,7 @@ TEST(Attach, AttachmentsAndSplitCommunicatorsStayApart) {
   run_ranks(4, [](const Rank& rank) {
     ncclComm_t half = nullptr;
     check(ncclCommSplit(rank.nccl, rank.rank % 2, rank.rank, &half, nullptr));
+    rank.rendezvous();  // or one half's kernels could spin while the other half still sets up
     {
       const Comm first(rank.nccl);
       const Comm second(rank.nccl);
