@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <array>
-#include <cmath>
+#include <cstdint>
 
 #include "muster/muster.hpp"
 #include "support/errors.hpp"
@@ -50,6 +50,34 @@ TEST(Attach, AProgramBuiltAgainstANewerNcclIsRefusedWithBothVersions) {
     EXPECT_THAT(muster_last_error(), HasSubstr("2.99.1"));
     EXPECT_THAT(muster_last_error(), HasSubstr("2." + std::to_string(loaded / 100 % 100) + "." +
                                                std::to_string(loaded % 100)));
+  });
+}
+
+TEST(Attach, AnNcclVersionOfZeroIsRefused) {
+  run_ranks(2, [](const Rank& rank) {
+    muster_config_t config = MUSTER_CONFIG_INITIALIZER;
+    config.nccl_version = 0;
+    muster_comm_t* comm = nullptr;
+    EXPECT_EQ(muster_comm_attach(rank.nccl, &config, &comm), MUSTER_ERROR_VERSION);
+    EXPECT_THAT(muster_last_error(), HasSubstr("needs 2.30.7 or later"));
+  });
+}
+
+TEST(Attach, NullResultsAreNamed) {
+  run_ranks(2, [](const Rank& rank) {
+    const Comm comm(rank.nccl);
+    const Buffer<int> buffer = comm.allocate<int>(1);
+    muster_comm_info_t info = MUSTER_COMM_INFO_INITIALIZER;
+    EXPECT_EQ(muster_comm_info(comm.get(), &info), MUSTER_SUCCESS);
+    std::size_t count = 1;
+    expect_invalid(muster_comm_device(comm.get(), nullptr, sizeof(DeviceComm)), "'device_comm'");
+    expect_invalid(muster_window_info(comm.get(), buffer.window(), nullptr), "'info'");
+    expect_invalid(muster_monitor_flag(info.monitor, nullptr), "'abort_flag'");
+    expect_invalid(muster_monitor_roll_call(info.monitor, nullptr, 0, nullptr), "'count'");
+    expect_invalid(muster_monitor_roll_call(info.monitor, nullptr, SIZE_MAX, &count), "'stalls'");
+    EXPECT_EQ(muster_monitor_roll_call(info.monitor, nullptr, 0, &count), MUSTER_SUCCESS);
+    EXPECT_EQ(count, 0U);
+    expect_works(rank, comm);
   });
 }
 
@@ -184,10 +212,40 @@ TEST(StreamOptions, BadOnesAreRefusedBeforeAnythingIsEnqueued) {
                    [&] { comm.stream_barrier(rank.stream, options); });
     };
     expect_refused("stream_barriers is 1", {.index = 1});
+    expect_refused("4294967295 does not exist", {.index = UINT32_MAX});
     expect_refused("not a fence", {.fence = Fence{99}});
     expect_refused("null or not aligned", {.reset = {{nullptr, 1}}});
+    expect_refused("null or not aligned", {.reset = {{reinterpret_cast<std::uint32_t*>(2), 1}}});
     expect_refused("may have 128", {.reset = std::vector<Flags>(129)});
+
+    const auto enqueue = [&](auto spoil) {
+      muster_stream_options_t options = MUSTER_STREAM_OPTIONS_INITIALIZER;
+      spoil(options);
+      return muster_stream_barrier(comm.get(), rank.stream, &options);
+    };
+    expect_invalid(enqueue([](auto& o) { o = {}; }), "MUSTER_STREAM_OPTIONS_INITIALIZER");
+    expect_invalid(enqueue([](auto& o) { o.reset_count = 1; }), "reset is null");
+    expect_invalid(enqueue([](auto& o) { o.reset_count = SIZE_MAX; }), "may have 128");
+    EXPECT_EQ(enqueue([](auto& o) { o.struct_size = SIZE_MAX; }), MUSTER_ERROR_VERSION);
     expect_works(rank, comm);
+  });
+}
+
+TEST(StreamOptions, ABarrierThatTheAttachmentCannotServeIsExplained) {
+  run_ranks(4, [](const Rank& rank) {
+    const Comm without_indices(rank.nccl, {.stream_barriers = 0});
+    expect_error(MUSTER_ERROR_INVALID_ARGUMENT, "stream_barriers is 0",
+                 [&] { without_indices.stream_barrier(rank.stream); });
+    if (without_indices.lsa_size() < rank.size) {
+      const Comm without_gin(rank.nccl, {.gin = GinConnections::none});
+      const Comm weak(rank.nccl, {.gin_strong_signals = false});
+      expect_error(MUSTER_ERROR_UNSUPPORTED, "needs GIN",
+                   [&] { without_gin.stream_barrier(rank.stream); });
+      expect_error(MUSTER_ERROR_UNSUPPORTED, "needs gin_strong_signals",
+                   [&] { weak.stream_barrier(rank.stream); });
+      rank.rendezvous();
+    }
+    rank.rendezvous();
   });
 }
 

@@ -1,9 +1,11 @@
 // The entry points of libmuster.so, as far as they go without a GPU.
 #include <gmock/gmock.h>
 
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
+#include <thread>
 
 #include "muster/muster.hpp"
 
@@ -22,6 +24,7 @@ ncclResult_t ncclGetVersion(int* version) {
 namespace muster {
 namespace {
 
+using testing::ElementsAre;
 using testing::HasSubstr;
 
 void expect_invalid(muster_result_t result, const char* cause) {
@@ -77,8 +80,51 @@ TEST(Api, ValuesOutOfRangeAreNamed) {
   muster_comm_info_t info{};
   expect_invalid(muster_monitor_create(-1, 1, 0, &monitor), "rank is -1");
   expect_invalid(muster_monitor_create(0, NAN, 0, &monitor), "stall_seconds");
+  expect_invalid(muster_monitor_create(0, -1, 0, &monitor), "stall_seconds is -1");
   expect_invalid(muster_find_absent(&stall, SIZE_MAX, nullptr, 0, &count), "stall_count");
   expect_invalid(muster_comm_info(nullptr, &info), "MUSTER_COMM_INFO_INITIALIZER");
+  info.struct_size = SIZE_MAX;
+  EXPECT_EQ(muster_comm_info(nullptr, &info), MUSTER_ERROR_VERSION);
+  EXPECT_THAT(muster_last_error(), HasSubstr("newer headers"));
+}
+
+TEST(Api, AFailedCallLeavesNullHandles) {
+  int junk = 0;
+  auto* monitor = reinterpret_cast<muster_monitor_t*>(&junk);
+  auto* comm = reinterpret_cast<muster_comm_t*>(&junk);
+  auto* buffer = reinterpret_cast<muster_buffer_t*>(&junk);
+  auto* window = reinterpret_cast<ncclWindow_t>(&junk);
+  void* data = &junk;
+  EXPECT_NE(muster_monitor_create(-1, 1, 0, &monitor), MUSTER_SUCCESS);
+  EXPECT_NE(muster_comm_attach(nullptr, nullptr, &comm), MUSTER_SUCCESS);
+  EXPECT_NE(muster_buffer_allocate(nullptr, 1, &buffer, &data, &window), MUSTER_SUCCESS);
+  EXPECT_THAT((std::array<void*, 5>{monitor, comm, buffer, window, data}), testing::Each(nullptr));
+}
+
+TEST(Api, AListIsCountedInFullAndStoredAsFarAsThereIsRoom) {
+  const std::array stalls{Stall{.late_rank = INT32_MAX}, Stall{.late_rank = 1},
+                          Stall{.late_rank = INT32_MIN, .kind = -1}};
+  const auto absent = [&](std::size_t capacity) {
+    std::array ranks{-1, -1, -1};
+    std::size_t count = 0;
+    EXPECT_EQ(muster_find_absent(stalls.data(), stalls.size(), ranks.data(), capacity, &count),
+              MUSTER_SUCCESS);
+    EXPECT_EQ(count, 2U);
+    return ranks;
+  };
+  EXPECT_THAT(absent(0), ElementsAre(-1, -1, -1));
+  EXPECT_THAT(absent(1), ElementsAre(1, -1, -1));
+  EXPECT_THAT(absent(SIZE_MAX), ElementsAre(1, INT32_MAX, -1));
+  EXPECT_TRUE(find_absent({}).empty());
+}
+
+TEST(Api, EachThreadHasItsOwnLastError) {
+  expect_invalid(muster_monitor_abort(nullptr), "'monitor'");
+  std::thread([] {
+    EXPECT_STREQ(muster_last_error(), "");
+    expect_invalid(muster_stream_status(nullptr, nullptr), "'status'");
+  }).join();
+  EXPECT_THAT(muster_last_error(), HasSubstr("'monitor'"));
 }
 
 TEST(Api, ReleasingNothingIsAllowed) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <random>
 
@@ -12,6 +13,10 @@ namespace muster::host {
 namespace {
 
 constexpr int repeated = MUSTER_TEAM_REPEATED;
+constexpr std::array bounded_fields{
+    &muster_config_t::barriers,    &muster_config_t::stream_barriers,
+    &muster_config_t::gin,         &muster_config_t::gin_contexts,
+    &muster_config_t::gin_signals, &muster_config_t::gin_fan_out};
 
 Settings declare(std::vector<muster_team_shape_t> teams,
                  std::vector<muster_hierarchy_shape_t> hierarchies = {}) {
@@ -114,16 +119,22 @@ TEST(Plan, TeamsAndHierarchiesThatDoNotFitAreExplained) {
     return [=] { Plan::make(settings, {0, 8, 4, gin}); };
   };
   expect_failure("1 or more", plan(declare({{0, 1, 0}})));
+  expect_failure("1 or more", plan(declare({{2, 0, repeated}})));
+  expect_failure("repeats every", plan(declare({{INT32_MAX, INT32_MAX, repeated}})));
+  expect_failure("first -2", plan(declare({{2, 1, -2}})));
   expect_failure("repeats every 9 ranks", plan(declare({{3, 3, repeated}})));
   expect_failure("leaves the communicator", plan(declare({{3, 3, 2}})));
   expect_failure("leaves the communicator", plan(declare({{INT32_MAX, INT32_MAX, INT32_MAX}})));
   expect_failure("names team 3", plan(declare({}, {{0, 3}})));
+  expect_failure("names team -1", plan(declare({}, {{-1, 0}})));
   expect_failure("spans LSA teams", plan(declare({}, {{MUSTER_TEAM_WORLD, MUSTER_TEAM_RAIL}})));
   expect_failure("do not form a grid", plan(declare({}, {{MUSTER_TEAM_LSA, MUSTER_TEAM_WORLD}})));
   expect_failure("do not form a grid", plan(declare({{2, 1, 0}}, {{3, MUSTER_TEAM_RAIL}})));
   expect_failure("does not connect",
                  plan(declare({{2, 1, repeated}, {4, 2, repeated}}, {{3, 4}}), MUSTER_GIN_RAIL));
   expect_failure("GIN signals", [] { Plan::make(declare({}), {0, 800'000, 8, MUSTER_GIN_FULL}); });
+  expect_failure("Muster serves",
+                 [] { Plan::make(declare({}), {0, 1 << 20, 8, MUSTER_GIN_NONE}); });
   EXPECT_NO_THROW(Plan::make(declare({}), {0, 100'000, 8, MUSTER_GIN_FULL}));
 }
 
@@ -148,6 +159,35 @@ TEST(Settings, ValuesOutOfRangeAreNamed) {
   expect_failure("stall_seconds is -1", parse([](auto& c) { c.stall_seconds = -1; }));
   expect_failure("teams is null", parse([](auto& c) { c.team_count = 1; }));
   expect_failure("may have 4096", parse([](auto& c) { c.hierarchy_count = SIZE_MAX; }));
+  expect_failure("may have 4096", parse([](auto& c) { c.team_count = SIZE_MAX; }));
+  expect_failure("hierarchies is null", parse([](auto& c) { c.hierarchy_count = 1; }));
+  for (const auto field : bounded_fields) {
+    for (const int value : {INT32_MIN, INT32_MAX}) {
+      expect_failure("but must be from", parse([=](auto& c) { c.*field = value; }));
+    }
+  }
+}
+
+TEST(Settings, RanksCompareAllButTheTwoStallSettings) {
+  const auto values = [](auto change) {
+    Settings settings = declare({{2, 1, 0}}, {{3, 1}});
+    change(settings);
+    std::vector<std::int64_t> list;
+    for (const Term& term : settings.terms()) list.push_back(term.value);
+    return list;
+  };
+  const auto usual = values([](Settings&) {});
+  for (const auto field : bounded_fields) {
+    EXPECT_NE(values([=](Settings& s) { ++(s.config.*field); }), usual);
+  }
+  EXPECT_NE(values([](Settings& s) { ++s.config.nccl_version; }), usual);
+  EXPECT_NE(values([](Settings& s) { s.config.multimem = 1; }), usual);
+  EXPECT_NE(values([](Settings& s) { s.config.gin_strong_signals = 0; }), usual);
+  EXPECT_NE(values([](Settings& s) { s.teams[0].first = 1; }), usual);
+  EXPECT_NE(values([](Settings& s) { s.hierarchies[0] = {1, 3}; }), usual);
+  EXPECT_EQ(values([](Settings& s) { s.config.gin_strong_signals = 2; }), usual);
+  EXPECT_EQ(values([](Settings& s) { s.config.stall_seconds = 1; }), usual);
+  EXPECT_EQ(values([](Settings& s) { s.config.print_stalls = 0; }), usual);
 }
 
 }  // namespace
