@@ -133,6 +133,11 @@ class Comm:
             status: A device array whose first word gets the result, for `Status.from_bits`.
         """
         flags = [_library.Flags(*_arguments.words("each of reset", array)) for array in reset]
+        status_address = None
+        if status is not None:
+            status_address, status_words = _arguments.words("status", status)
+            if status_words == 0:
+                raise InvalidArgumentError("status is empty, and needs one 32-bit word")
         options = _library.StreamOptions(
             struct_size=ctypes.sizeof(_library.StreamOptions),
             index=integer("index", index, UINT32),
@@ -142,7 +147,7 @@ class Comm:
             retry=bool(retry),
             reset=(_library.Flags * len(flags))(*flags),
             reset_count=len(flags),
-            status=None if status is None else _arguments.words("status", status)[0],
+            status=status_address,
         )
         library().muster_stream_barrier(
             self._open_handle(), _arguments.stream_address(stream), ctypes.byref(options)

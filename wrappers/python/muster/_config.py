@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from muster import _library
 from muster._arguments import integer
@@ -74,6 +74,15 @@ def _connections(gin: GinConnections | str) -> GinConnections:
         raise InvalidArgumentError(f"gin is {gin!r}, not one of {choices}") from None
 
 
+def _shapes(name: str, given: Any, shape: type[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    try:
+        return [shape(*entry) for entry in given]
+    except TypeError:
+        raise InvalidArgumentError(
+            f"{name} must be a list of {shape.__name__}, not {given!r}"
+        ) from None
+
+
 def to_struct(config: Config) -> _library.Config:
     """Checks that each setting fits its field. The library checks what the settings mean."""
     if not isinstance(config, Config):
@@ -81,12 +90,12 @@ def to_struct(config: Config) -> _library.Config:
     if not isinstance(config.stall_seconds, int | float):
         raise InvalidArgumentError(f"stall_seconds must be a number, not {config.stall_seconds!r}")
     teams = [
-        _library.TeamShape(*(integer("a team's shape", n) for n in TeamShape(*team)))
-        for team in config.teams
+        _library.TeamShape(*(integer("a team's shape", n) for n in team))
+        for team in _shapes("teams", config.teams, TeamShape)
     ]
     hierarchies = [
-        _library.HierarchyShape(*(integer("a hierarchy's team", n) for n in HierarchyShape(*pair)))
-        for pair in config.hierarchies
+        _library.HierarchyShape(*(integer("a hierarchy's team", n) for n in pair))
+        for pair in _shapes("hierarchies", config.hierarchies, HierarchyShape)
     ]
     struct = _library.Config(
         struct_size=ctypes.sizeof(_library.Config),

@@ -24,7 +24,7 @@ class Status:
         code = library().muster_decode_status(
             integer("bits", bits, UINT32), ctypes.byref(late_rank)
         )
-        if code > max(StatusCode):
+        if code > max(StatusCode) or (code == StatusCode.OK and bits != 0):
             raise InvalidArgumentError(f"{bits:#x} is not a status")
         return cls(StatusCode(code), late_rank.value)
 

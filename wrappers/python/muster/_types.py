@@ -2,8 +2,12 @@
 
 from enum import IntEnum
 
+from muster._arguments import integer
+
 NO_TIMEOUT = 2**64 - 1
 """In place of a timeout in nanoseconds."""
+
+_POSITIONS = range(2**16)
 
 
 class Order(IntEnum):
@@ -54,9 +58,9 @@ class StatusCode(IntEnum):
 
 def declared_team(position: int) -> int:
     """The team at `position` in `Config.teams`."""
-    return len(Team) + position
+    return len(Team) + integer("a team's position", position, _POSITIONS)
 
 
 def declared_hierarchy(position: int) -> int:
     """The hierarchy at `position` in `Config.hierarchies`."""
-    return len(Hierarchy) + position
+    return len(Hierarchy) + integer("a hierarchy's position", position, _POSITIONS)
