@@ -14,6 +14,7 @@
 #include <cstdint>
 
 #include "muster/detail/ptx.cuh"
+#include "muster/detail/spin.hpp"
 
 namespace muster {
 
@@ -102,6 +103,8 @@ struct WarpGroup : WarpSpan {
 /// Any of the above, chosen at run time. It is one integer and has no function pointers, so it
 /// costs nothing where the compiler can see the choice.
 class AnyCoop {
+  friend struct detail::InStep<AnyCoop>;
+
   enum Kind : std::uint32_t { invalid, thread, warp, lanes, span, cta };
 
   template <class Action>
@@ -157,4 +160,35 @@ class AnyCoop {
   std::uint32_t shape_;
 };
 
+namespace detail {
+
+struct WholeWarps {
+  template <class Coop>
+  MUSTER_DEVICE static bool any(const Coop& /*coop*/, bool vote) {
+    return __any_sync(~0U, vote) != 0;
+  }
+};
+
+template <>
+struct InStep<Cta> : WholeWarps {};
+template <>
+struct InStep<Warp> : WholeWarps {};
+template <>
+struct InStep<WarpSpan> : WholeWarps {};
+template <>
+struct InStep<WarpGroup> : WholeWarps {};
+
+template <>
+struct InStep<Lanes> {
+  MUSTER_DEVICE static bool any(Lanes coop, bool vote) { return __any_sync(coop.mask, vote) != 0; }
+};
+
+template <>
+struct InStep<AnyCoop> {
+  MUSTER_DEVICE static bool any(AnyCoop coop, bool vote) {
+    return coop.visit([vote](auto chosen) { return InStep<decltype(chosen)>::any(chosen, vote); });
+  }
+};
+
+}  // namespace detail
 }  // namespace muster

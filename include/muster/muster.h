@@ -1,7 +1,8 @@
 /* The host API of libmuster.so. C99. muster.hpp wraps it for C++.
  *
  * "Collective" means that every rank of the communicator calls it, in the same order, outside any
- * NCCL group. If the ranks disagree, or one cannot get its memory, all of them get an error.
+ * NCCL group. If the ranks disagree, or one cannot get a buffer's memory, all of them get an error.
+ * A null communicator or result pointer is refused on that rank alone.
  *
  * A struct that starts with `struct_size` may grow in later releases: start from its initializer.
  */

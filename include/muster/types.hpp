@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "muster/detail/annotations.hpp"
 
@@ -9,8 +10,8 @@ namespace muster {
 
 /// What a barrier promises about ordinary loads and stores, at system scope.
 ///
-/// Members may differ, with one exception. In a hierarchical or log-step barrier they pass on each
-/// other's writes, and one that is relaxed in both arrive and wait, with no fence, passes on none.
+/// Members may differ, except where they pass on each other's writes: in a hierarchical or log-step
+/// barrier, and with multimem. docs/contracts.md gives those limits.
 enum class Order : std::uint32_t {
   relaxed = 0,  ///< nothing: the ranks only meet
   acquire = 1,  ///< after wait, this coop sees what the members that released wrote before arrive
@@ -39,7 +40,9 @@ enum class Team : std::int32_t {
 };
 
 /// The team at `position` in the list that was given when attaching.
-MUSTER_HOST_DEVICE constexpr Team declared_team(int position) { return Team{3 + position}; }
+MUSTER_HOST_DEVICE constexpr Team declared_team(int position) {
+  return Team{position < 0 ? -1 : 3 + position};
+}
 
 /// An inner team, joined by memory, and an outer team, joined by GIN.
 enum class Hierarchy : std::int32_t {
@@ -48,7 +51,7 @@ enum class Hierarchy : std::int32_t {
 
 /// The hierarchy at `position` in the list that was given when attaching.
 MUSTER_HOST_DEVICE constexpr Hierarchy declared_hierarchy(int position) {
-  return Hierarchy{1 + position};
+  return Hierarchy{position < 0 ? -1 : 1 + position};
 }
 
 /// The GIN context that a session's fences cover: one, as in `GinContext{2}`, or all.
@@ -64,6 +67,20 @@ class Timeout {
   MUSTER_HOST_DEVICE static constexpr Timeout milliseconds(std::uint64_t n) { return {n, 1000000}; }
   MUSTER_HOST_DEVICE static constexpr Timeout seconds(std::uint64_t n) { return {n, 1000000000}; }
 
+  /// A fraction is kept, to the nanosecond. A negative count is zero, and NaN is no limit.
+  template <class Real, std::enable_if_t<std::is_floating_point_v<Real>, int> = 0>
+  MUSTER_HOST_DEVICE static constexpr Timeout microseconds(Real n) {
+    return rounded(n * 1e3);
+  }
+  template <class Real, std::enable_if_t<std::is_floating_point_v<Real>, int> = 0>
+  MUSTER_HOST_DEVICE static constexpr Timeout milliseconds(Real n) {
+    return rounded(n * 1e6);
+  }
+  template <class Real, std::enable_if_t<std::is_floating_point_v<Real>, int> = 0>
+  MUSTER_HOST_DEVICE static constexpr Timeout seconds(Real n) {
+    return rounded(n * 1e9);
+  }
+
   MUSTER_HOST_DEVICE constexpr bool limited() const { return nanoseconds_ != unlimited; }
   MUSTER_HOST_DEVICE constexpr std::uint64_t in_nanoseconds() const { return nanoseconds_; }
 
@@ -74,15 +91,20 @@ class Timeout {
   MUSTER_HOST_DEVICE constexpr Timeout(std::uint64_t count, std::uint64_t unit)
       : nanoseconds_(count > unlimited / 2 / unit ? unlimited : count * unit) {}
 
+  MUSTER_HOST_DEVICE static constexpr Timeout rounded(double count) {
+    if (count <= 0) return nanoseconds(0);
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is positive, and llround is not constexpr
+    return count < 1e19 ? nanoseconds(static_cast<std::uint64_t>(count + 0.5)) : Timeout();
+  }
+
   std::uint64_t nanoseconds_ = unlimited;
 };
 
 enum class StatusCode : std::uint32_t {
   ok = 0,
-  timed_out = 1,  ///< the round is still open: call wait again
-  aborted = 2,    ///< the host aborted; the barrier is of no further use
-  bad_argument =
-      3,  ///< a coop, team, index, context or fence is unusable, or a call is out of turn
+  timed_out = 1,     ///< the round is still open: call wait again
+  aborted = 2,       ///< the host aborted; the barrier is of no further use
+  bad_argument = 3,  ///< a coop, team, index, context or fence is unusable, or a call out of turn
 };
 
 /// The result of a call. Every thread of the coop gets the same one.

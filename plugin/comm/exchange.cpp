@@ -2,7 +2,6 @@
 
 #include <array>
 #include <exception>
-#include <memory>
 
 namespace muster::host {
 namespace {
@@ -12,15 +11,10 @@ struct Ballot {
   std::array<std::int64_t, 15> values;
 };
 
-std::vector<Ballot> gather(const Nccl& nccl, cudaStream_t stream, const Ballot& mine) {
+std::vector<Ballot> gather(const Nccl& nccl, cudaStream_t stream, Ballot* memory,
+                           const Ballot& mine) {
   std::vector<Ballot> all(nccl.properties().nRanks);
   const std::size_t bytes = all.size() * sizeof(Ballot);
-  // In stream order, because cudaFree would wait for the kernels of ranks that share this GPU.
-  const auto release = [stream](Ballot* memory) { cudaFreeAsync(memory, stream); };
-  Ballot* memory = nullptr;
-  check(cudaMallocAsync(&memory, bytes, stream), "allocate device memory");
-  const std::unique_ptr<Ballot, decltype(release)> owner(memory, release);
-
   const char* action = "compare notes with the other ranks";
   Ballot* own = memory + nccl.properties().rank;
   check(cudaMemcpyAsync(own, &mine, sizeof mine, cudaMemcpyHostToDevice, stream), action);
@@ -32,6 +26,17 @@ std::vector<Ballot> gather(const Nccl& nccl, cudaStream_t stream, const Ballot& 
 }
 
 }  // namespace
+
+Exchange::Exchange(const Nccl& nccl)
+    : nccl_(nccl), stream_(make_stream()), ballots_(nullptr, {stream()}) {
+  void* memory = nullptr;
+  check(cudaMallocAsync(&memory, nccl.properties().nRanks * sizeof(Ballot), stream()),
+        "allocate device memory");
+  ballots_.reset(memory);
+  // Now and then, making a stream waits until the device is idle. A thread that shares the device
+  // must not be spinning in the first all-gather by then.
+  nccl.meet_on_hosts();
+}
 
 void Exchange::agree(const char* action, const std::function<std::vector<Term>()>& attempt) const {
   Ballot mine{};
@@ -45,7 +50,8 @@ void Exchange::agree(const char* action, const std::function<std::vector<Term>()
     mine.failed = 1;
   }
 
-  const std::vector<Ballot> all = gather(nccl_, stream(), mine);
+  const std::vector<Ballot> all =
+      gather(nccl_, stream(), static_cast<Ballot*>(ballots_.get()), mine);
   if (failure) std::rethrow_exception(failure);
   for (std::size_t rank = 0; rank < all.size(); ++rank) {
     if (all[rank].failed != 0) {

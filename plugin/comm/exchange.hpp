@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "cuda.hpp"
@@ -12,7 +13,8 @@ namespace muster::host {
 
 class Exchange {
  public:
-  explicit Exchange(const Nccl& nccl) : nccl_(nccl), stream_(make_stream()) {}
+  /// Collective.
+  explicit Exchange(const Nccl& nccl);
 
   /// Collective. Runs `attempt`, which must not be collective, and then throws on every rank if it
   /// threw on any, or if the terms that it returned differ. `action` completes "cannot ...".
@@ -22,8 +24,15 @@ class Exchange {
   cudaStream_t stream() const { return stream_.get(); }
 
  private:
+  /// In stream order, because cudaFree would wait for the kernels of ranks that share this GPU.
+  struct FreeInStream {
+    cudaStream_t stream;
+    void operator()(void* memory) const { cudaFreeAsync(memory, stream); }
+  };
+
   const Nccl& nccl_;
   Stream stream_;
+  std::unique_ptr<void, FreeInStream> ballots_;
 };
 
 }  // namespace muster::host

@@ -46,6 +46,12 @@ Nccl::Nccl(ncclComm_t comm) : comm_(comm) {
                 "NCCL_DEBUG=INFO says which is missing");
 }
 
+void Nccl::meet_on_hosts() const {
+  // A split that no rank joins makes nothing, but waits to hear from them all.
+  ncclComm_t none = nullptr;
+  check(ncclCommSplit(comm_, NCCL_SPLIT_NOCOLOR, 0, &none, nullptr), "meet the other ranks");
+}
+
 Position Nccl::position(int gin) const {
   const bool full = properties_.ginType != NCCL_GIN_TYPE_NONE;
   const bool rail = properties_.railedGinType != NCCL_GIN_TYPE_NONE;

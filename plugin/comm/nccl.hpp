@@ -25,6 +25,9 @@ class Nccl {
   /// Throws if NCCL cannot make the GIN connections that are asked for.
   Position position(int gin) const;
 
+  /// Collective: a barrier that launches no kernel.
+  void meet_on_hosts() const;
+
   /// Throws on an error, after waiting for a non-blocking communicator to finish the call.
   /// `action` completes "cannot ...".
   void check(ncclResult_t result, const std::string& action) const;

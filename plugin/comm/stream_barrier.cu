@@ -11,12 +11,9 @@ namespace muster::host {
 namespace {
 
 struct Request {
-  detail::Topology topology;
-  detail::HierarchyRecord storage;
-  std::uint32_t index;
   Fence fence;
-  Timeout timeout;
   bool retry;
+  Timeout timeout;
   muster_status_t* status;
   muster_status_t* first_failure;
 };
@@ -25,7 +22,6 @@ struct FlagList {
   int count;
   muster_flags_t ranges[MUSTER_MAX_FLAG_RANGES];
 
-  __device__ int rounds() const { return count > 0 ? 2 : 1; }
   __device__ void reset() const {
     for (int range = 0; range < count; ++range) {
       const auto [words, size] = ranges[range];
@@ -34,30 +30,14 @@ struct FlagList {
   }
 };
 
-/// Keeps the usual launch small.
-struct NoFlags {
-  __device__ static int rounds() { return 1; }
-  __device__ static void reset() {}
+/// A stream barrier's two rounds, worked out on the host.
+template <class View>
+struct Rounds {
+  View first;
+  View second;
 };
 
-/// Flags are zeroed between two rounds. With only the second, a late peer could still be setting
-/// them. Each round has an index of its own, so that a retry can tell which one timed out.
-template <class Flags, class Open>
-__device__ void run(const Request& request, const Flags& flags, Open open) {
-  wait_for_dependencies();
-  launch_dependents();
-  Status status = StatusCode::bad_argument;
-  bool retry = request.retry;
-#pragma unroll 1
-  for (int round = 0; round < flags.rounds(); ++round) {
-    detail::Session session(Cta{}, open(2 * request.index + round));
-    if (retry && !session.in_round()) continue;
-    status = retry ? session.wait(Order::acq_rel, request.timeout)
-                   : session.sync(Order::acq_rel, request.fence, request.timeout);
-    if (!status) break;
-    retry = false;
-    if (round == 0) flags.reset();
-  }
+__device__ void report(const Request& request, Status status) {
   if (threadIdx.x != 0) return;
   if (request.status != nullptr) *request.status = status.bits();
   if (!status && detail::Gpu::load_relaxed(request.first_failure) == 0) {
@@ -65,30 +45,57 @@ __device__ void run(const Request& request, const Flags& flags, Open open) {
   }
 }
 
-__device__ detail::Label storage_label(std::uint32_t index) {
-  return {detail::WaitKind::stream, 0, index};
+/// Flags are zeroed between two rounds. With only the second, a late peer could still be setting
+/// them. Each round has an index of its own, so that a retry can tell which one timed out.
+template <class Open>
+__device__ Status run(const Request& request, const FlagList& flags, Open open) {
+  // A round that is still open refuses anything but a retry.
+  const bool in_second = detail::Session(Cta{}, open(1)).in_round();
+  const int rounds = in_second || flags.count > 0 ? 2 : 1;
+  Status status;
+  bool retry = request.retry;
+#pragma unroll 1
+  for (int round = in_second ? 1 : 0; round < rounds && status; ++round, retry = false) {
+    detail::Session session(Cta{}, open(round));
+    status = retry ? session.wait(Order::acq_rel, request.timeout)
+                   : session.sync(Order::acq_rel, request.fence, request.timeout);
+    if (status && round == 0) flags.reset();
+  }
+  return status;
 }
 
-template <class Flags>
-__global__ void lsa_stream_barrier(const __grid_constant__ Request request,
-                                   const __grid_constant__ Flags flags) {
-  run(request, flags, [&](std::uint32_t index) {
-    detail::LsaView view =
-        detail::lsa_view(request.topology, request.storage.inner, storage_label(index));
-    view.label.index = request.index;
-    return detail::GpuLsaProtocol(view);
-  });
+/// The usual launch: one warp, one round, and few parameters.
+__global__ void plain_stream_barrier(Request request, detail::LsaView view,
+                                     const std::uint32_t* second_note) {
+  wait_for_dependencies();
+  launch_dependents();
+  const detail::GpuLsaProtocol protocol(view);
+  const detail::Round open(detail::Gpu::load_own(view.note) | detail::Gpu::load_own(second_note));
+  detail::Session session(Warp{}, protocol, {protocol.load_epoch(), open});
+  report(request, session.sync(Order::acq_rel, Fence::none, request.timeout));
 }
 
-__global__ void network_stream_barrier(const __grid_constant__ Request request,
-                                       const __grid_constant__ FlagList flags,
-                                       const __grid_constant__ ncclDevComm nccl) {
-  run(request, flags, [&](std::uint32_t index) {
-    detail::HierarchicalView view = detail::hierarchical_view(
-        request.topology, request.storage, storage_label(index), GinContext::all);
-    view.inner.label.index = view.outer.label.index = view.senders.label.index = request.index;
-    return detail::GpuHierarchicalProtocol(detail::NcclNetwork(nccl), view);
-  });
+__global__ void lsa_stream_barrier(Request request, const __grid_constant__ FlagList flags,
+                                   Rounds<detail::LsaView> views) {
+  wait_for_dependencies();
+  launch_dependents();
+  report(request, run(request, flags, [&](int round) {
+           detail::LsaView view = views.first;
+           if (round == 1) view = views.second;
+           return detail::GpuLsaProtocol(view);
+         }));
+}
+
+__global__ void network_stream_barrier(
+    Request request, const __grid_constant__ FlagList flags,
+    const __grid_constant__ Rounds<detail::HierarchicalView> views,
+    const __grid_constant__ ncclDevComm nccl) {
+  wait_for_dependencies();
+  launch_dependents();
+  report(request, run(request, flags, [&](int round) {
+           return detail::GpuHierarchicalProtocol(detail::NcclNetwork(nccl),
+                                                  round == 0 ? views.first : views.second);
+         }));
 }
 
 /// Returns the architecture that the kernel's source was compiled for.
@@ -100,6 +107,10 @@ int load(Kernel kernel) {
   return attributes.ptxVersion;
 }
 
+bool is_aligned(const std::uint32_t* word) {
+  return reinterpret_cast<std::uintptr_t>(word) % sizeof *word == 0;
+}
+
 void require_valid(const muster_stream_options_t& options, std::uint32_t indices) {
   require_initialized(options, "MUSTER_STREAM_OPTIONS_INITIALIZER");
   require(options.index < indices, "stream barrier ", options.index,
@@ -109,19 +120,21 @@ void require_valid(const muster_stream_options_t& options, std::uint32_t indices
           " ranges, but may have ", int{MUSTER_MAX_FLAG_RANGES});
   require(options.reset != nullptr || options.reset_count == 0,
           "reset is null, but its count is not 0");
+  require(is_aligned(options.status), "status is not aligned to 4 bytes");
   for (std::size_t i = 0; i < options.reset_count; ++i) {
     const auto [words, count] = options.reset[i];
-    require(count == 0 ||
-                (words != nullptr && reinterpret_cast<std::uintptr_t>(words) % sizeof *words == 0),
-            "range ", i, " of reset is null or not aligned to 4 bytes");
+    require(count == 0 || (words != nullptr && is_aligned(words)), "range ", i,
+            " of reset is null or not aligned to 4 bytes");
+    require(count < std::size_t{1} << 46, "range ", i, " of reset has ", count,
+            " words, which is more than any GPU");
   }
 }
 
 }  // namespace
 
 StreamBarrier::StreamBarrier() : first_failure_(make_pinned<muster_status_t>()) {
-  load(lsa_stream_barrier<NoFlags>);
-  load(lsa_stream_barrier<FlagList>);
+  load(plain_stream_barrier);
+  load(lsa_stream_barrier);
   has_dependent_launch_ = load(network_stream_barrier) >= 90;
 }
 
@@ -147,14 +160,16 @@ void StreamBarrier::enqueue(cudaStream_t stream, const muster_stream_options_t* 
                   "the Put fence needs gin_strong_signals: pass another fence");
   }
 
-  const Request request{topology_,
-                        storage_,
-                        options.index,
-                        fence,
-                        Timeout::nanoseconds(options.timeout_ns),
-                        options.retry != 0,
-                        options.status,
-                        first_failure_.get()};
+  const Request request{fence, options.retry != 0, Timeout::nanoseconds(options.timeout_ns),
+                        options.status, first_failure_.get()};
+  const auto view_of = [&](std::uint32_t round) {
+    detail::HierarchicalView view = detail::hierarchical_view(
+        topology_, storage_, {detail::WaitKind::stream, 0, 2 * options.index + round},
+        GinContext::all);
+    view.inner.label.index = view.outer.label.index = view.senders.label.index = options.index;
+    return view;
+  };
+  const Rounds<detail::HierarchicalView> views{view_of(0), view_of(1)};
   FlagList flags{static_cast<int>(options.reset_count)};
   std::copy_n(options.reset, options.reset_count, flags.ranges);
 
@@ -168,12 +183,14 @@ void StreamBarrier::enqueue(cudaStream_t stream, const muster_stream_options_t* 
       .numAttrs = options.dependent_launch != 0 && has_dependent_launch_ ? 1U : 0U};
   cudaError_t result = cudaSuccess;
   if (has_gin && (storage_.outer.size > 1 || fence != Fence::none)) {
-    result = cudaLaunchKernelEx(&launch, network_stream_barrier, request, flags, nccl_);
-  } else if (flags.count > 0) {
-    result = cudaLaunchKernelEx(&launch, lsa_stream_barrier<FlagList>, request, flags);
+    result = cudaLaunchKernelEx(&launch, network_stream_barrier, request, flags, views, nccl_);
+  } else if (flags.count > 0 || request.retry || storage_.inner.size > 33) {
+    result = cudaLaunchKernelEx(&launch, lsa_stream_barrier, request, flags,
+                                Rounds<detail::LsaView>{views.first.inner, views.second.inner});
   } else {
-    launch.blockDim = std::clamp(storage_.inner.size, 32, 128);
-    result = cudaLaunchKernelEx(&launch, lsa_stream_barrier<NoFlags>, request, NoFlags{});
+    launch.blockDim = 32;
+    result = cudaLaunchKernelEx(&launch, plain_stream_barrier, request, views.first.inner,
+                                views.second.inner.note);
   }
   check(result, "launch the stream barrier");
 }

@@ -11,8 +11,22 @@ MUSTER_DEVICE detail::LsaView view(muster_device_comm_t comm, muster_barrier_t b
                           detail::make_label(detail::WaitKind::lsa, team, index));
 }
 
-MUSTER_DEVICE detail::GpuLsaProtocol protocol(muster_device_comm_t comm, muster_barrier_t barrier) {
-  return detail::GpuLsaProtocol(view(comm, barrier));
+struct Reload {
+  muster_device_comm_t comm;
+  muster_barrier_t barrier;
+
+  MUSTER_DEVICE detail::LsaView operator()(detail::LsaView kept) const {
+    const detail::LsaView fresh = view(detail::opaque(comm), barrier);
+    kept.world_rank = fresh.world_rank;
+    kept.world_stride = fresh.world_stride;
+    kept.peer_stride = fresh.peer_stride;
+    kept.monitor = fresh.monitor;
+    return kept;
+  }
+};
+
+MUSTER_DEVICE auto protocol(muster_device_comm_t comm, muster_barrier_t barrier) {
+  return detail::LsaProtocol<detail::Gpu, Reload>(view(comm, barrier), {comm, barrier});
 }
 
 }  // namespace

@@ -6,8 +6,9 @@
  *   const muster_barrier_t barrier = muster_lsa_barrier(MUSTER_TEAM_LSA, block);
  *   muster_session_t session = muster_lsa_open(comm, cta, barrier);
  *   produce();
- *   session = muster_lsa_sync(comm, cta, barrier, session, MUSTER_ORDER_ACQ_REL,
- * MUSTER_NO_TIMEOUT); if (muster_session_status(session) != 0) return; consume();
+ *   session = muster_lsa_sync(comm, cta, barrier, session, MUSTER_ORDER_ACQ_REL, timeout_ns);
+ *   if (muster_session_status(session) != 0) return;
+ *   consume();
  */
 #ifndef MUSTER_DEVICE_H
 #define MUSTER_DEVICE_H

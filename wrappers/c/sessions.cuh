@@ -7,9 +7,8 @@ namespace muster::abi {
 
 /// Makes open need what later calls need, so that their loads have an earlier one to merge into.
 MUSTER_DEVICE void load_now(const detail::LsaView& view) {
-  detail::keep_alive(view.peer_stride + view.size + view.rank + view.world_rank +
-                     view.world_stride + reinterpret_cast<std::uintptr_t>(view.multicast) +
-                     reinterpret_cast<std::uintptr_t>(view.monitor));
+  detail::keep_alive(view.peer_stride + view.size + view.rank +
+                     reinterpret_cast<std::uintptr_t>(view.multicast));
 }
 
 template <class Protocol>

@@ -21,11 +21,20 @@ class FlushingNetwork : public detail::NcclNetwork {
 
   MUSTER_DEVICE bool strong_signals() const { return true; }
 
-  MUSTER_DEVICE void signal(int context, int world_rank, std::uint32_t signal) const {
-    if (fences_puts_ && !NcclNetwork::strong_signals()) {
-      flush(context, world_rank, detail::Deadline<detail::Gpu>(Timeout{}));
+  struct Channel : detail::NcclChannel {
+    int context;
+    bool flushes;
+
+    MUSTER_DEVICE void signal(int world_rank, std::uint32_t signal) const {
+      if (flushes) {
+        NcclNetwork(gin.comm).flush(context, world_rank, detail::Deadline<detail::Gpu>(Timeout{}));
+      }
+      NcclChannel::signal(world_rank, signal);
     }
-    NcclNetwork::signal(context, world_rank, signal);
+  };
+
+  MUSTER_DEVICE Channel channel(int context) const {
+    return {NcclNetwork::channel(context), context, fences_puts_ && !NcclNetwork::strong_signals()};
   }
 
  private:

@@ -15,4 +15,5 @@
 #define MUSTER_ROLLED
 #endif
 
+#define MUSTER_LIKELY(condition) __builtin_expect(static_cast<bool>(condition), 1)
 #define MUSTER_UNLIKELY(condition) __builtin_expect(static_cast<bool>(condition), 0)

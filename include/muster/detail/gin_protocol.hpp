@@ -3,11 +3,12 @@
 // A Network supplies GIN's operations (nccl.cuh for the GPU):
 //
 //   bool strong_signals()                      whether a signal lands after its sender's puts
-//   void signal(context, world_rank, signal)   adds 1
-//   uint32_t poll(context, signal, acquire)
-//   uint32_t* shadow(context, signal)          two local words that belong to the signal
 //   Members connected()                        the ranks that GIN reaches
 //   bool flush(context, world_rank, deadline)  waits for local completion; false on a timeout
+//   Channel channel(context)                   one context, which supplies:
+//     void signal(world_rank, signal)            adds 1
+//     uint32_t poll(signal, acquire)
+//     uint32_t* shadow(signal)                   two local words that belong to the signal
 //
 // Every signal is strong where the network allows it, also without a Put fence: a weak signal of
 // the next round could otherwise overtake this round's puts and be counted in its place.
@@ -77,7 +78,9 @@ class GinProtocol {
   using Machine = MachineType;
 
   MUSTER_DEVICE GinProtocol(const Network& network, const GinView& view)
-      : network_(network), view_(view) {}
+      : network_(network),
+        view_(view),
+        first_channel_(network.channel(valid() ? view.contexts.first : 0)) {}
 
   MUSTER_DEVICE bool valid() const { return view_.valid && view_.contexts.count > 0; }
   MUSTER_DEVICE bool serves(Fence fence) const {
@@ -86,11 +89,16 @@ class GinProtocol {
 
   /// NCCL's session uses only the low word of a shadow.
   MUSTER_DEVICE std::uint32_t* note() const {
-    return network_.shadow(view_.contexts.first, view_.first_signal + view_.members.rank) + 1;
+    return first_channel_.shadow(view_.first_signal + view_.members.rank) + 1;
   }
 
+  /// Works out the calling thread's first item of a direct step, which is usually its only one.
   template <class Coop>
-  MUSTER_DEVICE void bind(const Coop& /*coop*/) {}
+  MUSTER_DEVICE void bind(const Coop& coop) {
+    if (!valid() || coop.rank() < 0 || coop.rank() >= view_.members.size) return;
+    first_item_ = coop.rank();
+    first_route_ = route(GinStep::direct(view_.members, true), first_item_);
+  }
 
   /// Each signal has its own epoch, in its shadow.
   MUSTER_DEVICE std::uint32_t load_epoch() const { return 0; }
@@ -133,16 +141,22 @@ class GinProtocol {
   }
 
  private:
+  using Channel = typename Network::Channel;
+
+  /// Whom an item signals, and the signals that it sends and awaits.
+  struct Route {
+    int receiver;
+    std::uint32_t out;
+    std::uint32_t in;
+  };
+
   struct Flag {
-    const Network& network;
-    int context;
+    Channel channel;
     std::uint32_t signal;
     std::uint32_t epoch;
     bool acquire;
 
-    MUSTER_DEVICE bool raised() const {
-      return reached(network.poll(context, signal, acquire), epoch);
-    }
+    MUSTER_DEVICE bool raised() const { return reached(channel.poll(signal, acquire), epoch); }
   };
 
   /// The current step's signals: each of the step's peers on each context.
@@ -160,22 +174,26 @@ class GinProtocol {
     MUSTER_DEVICE int context_number(int item) const {
       int number = 0;
       MUSTER_ROLLED
-      for (; MUSTER_UNLIKELY(item >= step.peers()); item -= step.peers()) ++number;
+      for (; item >= step.peers(); item -= step.peers()) ++number;
       return number;
     }
     MUSTER_DEVICE int peer(int item) const { return item - context_number(item) * step.peers(); }
-    MUSTER_DEVICE int context(int item) const {
-      return barrier.view_.contexts.first + context_number(item);
+
+    struct Item {
+      Channel channel;
+      Route route;
+    };
+    MUSTER_DEVICE Item at(int item) const {
+      if (MUSTER_LIKELY(item == barrier.first_item_ && item < step.peers() && step.is_direct())) {
+        return {barrier.first_channel_, barrier.first_route_};
+      }
+      return {barrier.network_.channel(barrier.view_.contexts.first + context_number(item)),
+              barrier.route(step, peer(item))};
     }
-    MUSTER_DEVICE std::uint32_t signal(int item) const {
-      return barrier.view_.first_signal + step.slot_in(peer(item));
-    }
-    MUSTER_DEVICE std::uint32_t* epoch(int item) const {
-      return barrier.network_.shadow(context(item), signal(item));
-    }
+
     MUSTER_DEVICE Flag flag(int item) const {
-      return {barrier.network_, context(item), signal(item), Machine::load_own(epoch(item)),
-              acquire};
+      const auto [channel, route] = at(item);
+      return {channel, route.in, Machine::load_own(channel.shadow(route.in)), acquire};
     }
     MUSTER_DEVICE int rank(int item) const {
       return barrier.view_.members.world_rank(step.sender(peer(item)));
@@ -184,6 +202,11 @@ class GinProtocol {
     MUSTER_DEVICE MonitorPage* monitor() const { return barrier.view_.monitor; }
     MUSTER_DEVICE Label label() const { return barrier.view_.label; }
   };
+
+  MUSTER_DEVICE Route route(const GinStep& step, int peer) const {
+    return {view_.members.world_rank(step.receiver(peer)), view_.first_signal + step.slot_out(peer),
+            view_.first_signal + step.slot_in(peer)};
+  }
 
   MUSTER_DEVICE GinStep step_of(Round round) const {
     const bool puts = fences_puts(round.fence());
@@ -206,15 +229,18 @@ class GinProtocol {
     if (has(order, Order::release)) Machine::fence_release();  // pairs with the acquire in wait
     MUSTER_ROLLED
     for (int item = coop.rank(); item < roll.count(); item += coop.size()) {
-      const int peer = roll.peer(item);
-      network_.signal(roll.context(item), view_.members.world_rank(roll.step.receiver(peer)),
-                      view_.first_signal + roll.step.slot_out(peer));
-      Machine::store_relaxed(roll.epoch(item), Machine::load_own(roll.epoch(item)) + 1);
+      const auto [channel, route] = roll.at(item);
+      channel.signal(route.receiver, route.out);
+      std::uint32_t* epoch = channel.shadow(route.in);
+      Machine::store_relaxed(epoch, Machine::load_own(epoch) + 1);
     }
   }
 
   Network network_;
   GinView view_;
+  Channel first_channel_;
+  int first_item_ = -1;
+  Route first_route_{};
 };
 
 }  // namespace muster::detail

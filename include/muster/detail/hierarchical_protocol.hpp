@@ -49,7 +49,7 @@ class HierarchicalProtocol {
   MUSTER_DEVICE void arrive(const Coop& coop, SessionState& state, Order order,
                             bool allowed) const {
     if (needs_network(state.round.fence())) {
-      gin(state.round.fence()).arrive(coop, state, order, allowed);
+      bound_gin(coop, state.round.fence()).arrive(coop, state, order, allowed);
     } else {
       enter_lsa_step(coop, state, order, allowed);
     }
@@ -61,7 +61,7 @@ class HierarchicalProtocol {
     const Fence fence = state.round.fence();
     if (state.round.step() != Round::lsa_step) {
       const Order relay = state.round.relay_order(order);
-      if (const Status status = gin(fence).wait(coop, state, relay, deadline); !status)
+      if (const Status status = bound_gin(coop, fence).wait(coop, state, relay, deadline); !status)
         return status;
       enter_lsa_step(coop, state, relay, true);
     }
@@ -97,6 +97,13 @@ class HierarchicalProtocol {
     GinView view = view_.outer;
     if (has(fence, Fence::put)) view = view_.senders;
     return {network_, view};
+  }
+
+  template <class Coop>
+  MUSTER_DEVICE GinProtocol<Machine, Network> bound_gin(const Coop& coop, Fence fence) const {
+    GinProtocol<Machine, Network> protocol = gin(fence);
+    protocol.bind(coop);
+    return protocol;
   }
 
   Network network_;

@@ -2,7 +2,7 @@
 //
 // Unicast: a rank stores its epoch into its own slot of each peer's inbox, and polls its own inbox.
 // Multimem: one multicast add raises a counter on every rank, and the epoch grows by the team size.
-// Only the threads that signal or poll pay for a fence; coop syncs extend it to the others.
+// Only the warps that signal or poll pay for a fence; coop syncs extend it to the others.
 #pragma once
 
 #include <cstdint>
@@ -26,83 +26,93 @@ struct LsaView {
   std::uint32_t* note;
   MonitorPage* monitor;
   Label label;
+
+  MUSTER_HOST_DEVICE bool multimem() const { return multicast != nullptr; }
+
+  // Items number the peers: the members other than this rank.
+  MUSTER_HOST_DEVICE int peer_count() const { return size - 1; }
+  MUSTER_HOST_DEVICE int peer(int item) const { return item + (item >= rank ? 1 : 0); }
+
+  /// A peer's copy of one of this rank's words.
+  MUSTER_HOST_DEVICE std::uint32_t* on_peer(int item, std::uint32_t* word) const {
+    return reinterpret_cast<std::uint32_t*>(reinterpret_cast<std::uintptr_t>(word) +
+                                            (peer(item) - rank) * peer_stride);
+  }
+  MUSTER_HOST_DEVICE std::uint32_t* flag_to(int item) const { return on_peer(item, inbox + rank); }
+  MUSTER_HOST_DEVICE const std::uint32_t* flag_from(int item) const {
+    return inbox + static_cast<std::uint32_t>(multimem() ? 0 : peer(item));
+  }
 };
 
-template <class MachineType>
+/// Gives the rare paths their view. A caller whose view came from memory can load it again there,
+/// which frees the registers that would hold it in between.
+struct KeepView {
+  MUSTER_DEVICE LsaView operator()(const LsaView& view) const { return view; }
+};
+
+template <class MachineType, class Reload = KeepView>
 class LsaProtocol {
  public:
   using Machine = MachineType;
 
-  MUSTER_DEVICE explicit LsaProtocol(const LsaView& view) : view_(view) {}
+  MUSTER_DEVICE explicit LsaProtocol(const LsaView& view, Reload reload = {})
+      : view_(view), reload_(reload) {}
 
   MUSTER_DEVICE bool valid() const {
-    return view_.valid && (!multimem() || Machine::has_multimem());
+    return view_.valid && (!view_.multimem() || Machine::has_multimem());
   }
   MUSTER_DEVICE bool serves(Fence /*fence*/) const { return true; }
   MUSTER_DEVICE std::uint32_t* note() const { return view_.note; }
   MUSTER_DEVICE std::uint32_t load_epoch() const { return Machine::load_own(view_.epoch); }
 
-  /// Every instruction between one flag and the next adds to the barrier's time. So where the coop
-  /// has a thread for each member, thread r serves member r with one store and one poll. The thread
-  /// of this rank itself commits the epoch instead, and ignores what it polls.
+  /// Every instruction between one flag and the next adds to the barrier's time, and a warp that
+  /// diverges adds a tenth. So where the coop has a thread for each peer, whole warps act in step,
+  /// with one store and one poll each. Their spare lanes repeat what the first thread does.
   template <class Coop>
   MUSTER_DEVICE void bind(const Coop& coop) {
-    thread_per_member_ = view_.valid && !multimem() && view_.size > 1 && view_.size <= coop.size();
-    const bool self = coop.rank() == view_.rank;
-    out_ = Machine::pin(self ? view_.epoch : on_member(coop.rank(), view_.inbox + view_.rank));
+    const int peers = view_.peer_count();
+    in_step_ = view_.valid && (view_.multimem() || (peers > 0 && peers <= coop.size()));
+    acts_ = coop.rank() < 32 || (coop.rank() & ~31) < peers;
+    const int item = coop.rank() < peers ? coop.rank() : 0;
+    in_ = Machine::pin(view_.flag_from(item));
+    out_ = Machine::pin(view_.multimem() ? view_.multicast : view_.flag_to(item));
   }
 
   template <class Coop>
   MUSTER_DEVICE void arrive(const Coop& coop, SessionState& state, Order order,
                             bool allowed) const {
-    state.epoch += multimem() ? view_.size : 1;
-    if (coop.rank() >= (multimem() ? 1 : thread_per_member_ ? view_.size : peer_count())) return;
-    release(order);
-    if (!allowed) return;
-    if (thread_per_member_) return Machine::store_relaxed(out_, state.epoch);
-    if (multimem()) {
-      Machine::multimem_increment(view_.multicast);
-    } else {
-      MUSTER_ROLLED
-      for (int item = coop.rank(); item < peer_count(); item += coop.size()) {
-        Machine::store_relaxed(on_member(peer(item), view_.inbox + view_.rank), state.epoch);
-      }
+    state.epoch += epoch_step();
+    if (MUSTER_UNLIKELY(!in_step_)) {
+      if (allowed) signal_in_turn(coop, reloaded(), state.epoch, order);
+    } else if (acts_) {
+      signal(coop, state.epoch, order, allowed);
     }
-    // Last, so that it travels in the shadow of the flags.
-    if (coop.rank() == 0) Machine::store_relaxed(view_.epoch, state.epoch);
   }
 
   template <class Coop>
   MUSTER_DEVICE Status wait(const Coop& coop, const SessionState& state, Order order,
                             const Deadline<Machine>& deadline) const {
+    if (MUSTER_LIKELY(in_step_)) {
+      const bool late = acts_ && !hears(coop, state.epoch, order, deadline.blind_polls());
+      if (MUSTER_LIKELY(!coop.any(late))) return {};
+    }
     const Roll roll{*this, state.epoch, has(order, Order::acquire)};
-    if (MUSTER_UNLIKELY(coop.any(!glance(coop, roll, deadline))))
-      return agree(coop, spin(coop, roll, deadline));
-    return {};
+    return agree(coop, glance(coop, roll, deadline) ? Status{} : spin(coop, roll, deadline));
   }
 
-  MUSTER_DEVICE bool has_shortcut(Fence /*fence*/) const { return thread_per_member_; }
+  MUSTER_DEVICE bool has_shortcut(Fence /*fence*/) const { return in_step_; }
 
   /// The usual round as one run of instructions, with one branch after it for all that is rare.
   template <class Coop>
   MUSTER_DEVICE bool shortcut(const Coop& coop, SessionState& state, Order order, bool allowed,
                               Timeout timeout) const {
-    const bool acquire = has(order, Order::acquire);
-    ++state.epoch;
-    std::int32_t lead = 0;  // of the peer's epoch over this rank's
-    if (coop.rank() < view_.size) {
-      release(order);
-      if (allowed) Machine::store_relaxed(out_, state.epoch);
-      int polls = blind_polls(timeout);
-      MUSTER_ROLLED
-      do {
-        Machine::pause();
-        lead = lead_over(Machine::poll(view_.inbox + coop.rank(), acquire), state.epoch);
-        if (coop.rank() == view_.rank) lead = 0;
-      } while (lead < 0 && --polls > 0);
-      if (acquire) Machine::acquire_polled();  // pairs with the peer's release
+    state.epoch += epoch_step();
+    bool late = !allowed;
+    if (acts_) {
+      signal(coop, state.epoch, order, allowed);
+      late |= !hears(coop, state.epoch, order, blind_polls(timeout));
     }
-    return !coop.any(lead < 0 || !allowed);
+    return !coop.any(late);
   }
 
  private:
@@ -119,42 +129,73 @@ class LsaProtocol {
     std::uint32_t epoch;
     bool acquire;
 
-    MUSTER_DEVICE int count() const { return barrier.peer_count(); }
+    MUSTER_DEVICE int count() const { return barrier.view_.peer_count(); }
     MUSTER_DEVICE Flag flag(int item) const {
-      return {barrier.view_.inbox + (barrier.multimem() ? 0 : barrier.peer(item)), epoch, acquire};
+      return {barrier.view_.flag_from(item), epoch, acquire};
     }
     MUSTER_DEVICE int rank(int item) const {
-      const LsaView& view = barrier.view_;
-      return view.world_rank + (barrier.peer(item) - view.rank) * view.world_stride;
+      const LsaView view = barrier.reloaded();
+      return view.world_rank + (view.peer(item) - view.rank) * view.world_stride;
     }
     /// A counter does not say whose add it lacks, but the peers' own epochs do.
     MUSTER_DEVICE bool suspect(int item) const {
-      return !barrier.multimem() ||
-             !reached(
-                 Machine::load_relaxed(barrier.on_member(barrier.peer(item), barrier.view_.epoch)),
-                 epoch);
+      const LsaView view = barrier.reloaded();
+      return !view.multimem() ||
+             !reached(Machine::load_relaxed(view.on_peer(item, view.epoch)), epoch);
     }
-    MUSTER_DEVICE MonitorPage* monitor() const { return barrier.view_.monitor; }
+    MUSTER_DEVICE MonitorPage* monitor() const { return barrier.reloaded().monitor; }
     MUSTER_DEVICE Label label() const { return barrier.view_.label; }
   };
 
-  MUSTER_DEVICE static void release(Order order) {
-    if (has(order, Order::release)) Machine::fence_release();  // pairs with the peers' acquire
+  MUSTER_DEVICE LsaView reloaded() const { return reload_(view_); }
+  MUSTER_DEVICE std::uint32_t epoch_step() const { return view_.multimem() ? view_.size : 1; }
+
+  /// The release pairs with the peers' acquire. The epoch is committed last, so that it travels in
+  /// the shadow of the flag.
+  template <class Coop>
+  MUSTER_DEVICE void signal(const Coop& coop, std::uint32_t epoch, Order order,
+                            bool allowed) const {
+    const bool release = has(order, Order::release);
+    if (release) Machine::prepare_to_publish();
+    if (allowed && !view_.multimem()) Machine::publish(out_, epoch, release);
+    if (MUSTER_UNLIKELY(view_.multimem()) && allowed && coop.rank() == 0) {
+      Machine::publish_increment(out_, release);
+    }
+    if (allowed) Machine::commit(view_.epoch, epoch);
   }
 
-  MUSTER_DEVICE bool multimem() const { return view_.multicast != nullptr; }
-  MUSTER_DEVICE int peer_count() const { return view_.size - 1; }
-  MUSTER_DEVICE int peer(int item) const { return item + (item >= view_.rank ? 1 : 0); }
+  /// Whether the calling thread's flag rises within so many polls.
+  template <class Coop>
+  MUSTER_DEVICE bool hears(const Coop& coop, std::uint32_t epoch, Order order, int polls) const {
+    const Flag flag{in_, epoch, has(order, Order::acquire)};
+    bool late = true;
+    MUSTER_ROLLED
+    do {
+      Machine::pause();
+      late = !flag.raised();
+      --polls;
+    } while (InStep<Coop>::any(coop, late) && polls > 0);
+    if (flag.acquire) Machine::acquire_polled();  // pairs with the peer's release
+    return !late;
+  }
 
-  /// A member's copy of one of this rank's words.
-  MUSTER_DEVICE std::uint32_t* on_member(std::uint32_t member, std::uint32_t* word) const {
-    const std::uintptr_t first =
-        reinterpret_cast<std::uintptr_t>(word) - view_.rank * view_.peer_stride;
-    return reinterpret_cast<std::uint32_t*>(first + member * view_.peer_stride);
+  /// signal() for a coop with fewer threads than peers.
+  template <class Coop>
+  MUSTER_DEVICE static void signal_in_turn(const Coop& coop, const LsaView& view,
+                                           std::uint32_t epoch, Order order) {
+    if (coop.rank() < view.peer_count() && has(order, Order::release)) Machine::fence_release();
+    MUSTER_ROLLED
+    for (int item = coop.rank(); item < view.peer_count(); item += coop.size()) {
+      Machine::store_relaxed(view.flag_to(item), epoch);
+    }
+    if (coop.rank() == 0) Machine::commit(view.epoch, epoch);
   }
 
   LsaView view_;
-  bool thread_per_member_ = false;
+  Reload reload_;
+  bool in_step_ = false;
+  bool acts_ = false;
+  const std::uint32_t* in_ = nullptr;
   std::uint32_t* out_ = nullptr;
 };
 

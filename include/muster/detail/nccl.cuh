@@ -34,35 +34,41 @@ MUSTER_DEVICE Members members_of(const ncclDevComm& comm, ncclTeam team) {
   return strided_members(team.nRanks, team.rank, team.stride, comm.rank);
 }
 
-/// GIN as the protocols' Network.
-class NcclNetwork {
- public:
-  MUSTER_DEVICE explicit NcclNetwork(const ncclDevComm& comm) : comm_(comm) {}
-
-  /// ncclGin_SignalInc is strong exactly where the communicator was made with strong signals.
-  MUSTER_DEVICE bool strong_signals() const { return comm_.ginStrongLegacySignals; }
+struct NcclChannel {
+  ncclGin gin;
 
   /// The caller has released what it needs to, so NCCL is told to add no fence.
-  MUSTER_DEVICE void signal(int context, int world_rank, std::uint32_t signal) const {
-    ncclGin(comm_, context)
-        .signal(ncclTeamWorld(comm_), world_rank, ncclGin_SignalInc{signal}, ncclCoopThread{},
-                ncclGin_None{}, cuda::thread_scope_system);
+  MUSTER_DEVICE void signal(int world_rank, std::uint32_t signal) const {
+    gin.signal(ncclTeamWorld(gin.comm), world_rank, ncclGin_SignalInc{signal}, ncclCoopThread{},
+               ncclGin_None{}, cuda::thread_scope_system);
   }
 
-  MUSTER_DEVICE std::uint64_t read(int context, std::uint32_t signal, bool acquire) const {
-    const ncclGin gin(comm_, context);
+  MUSTER_DEVICE std::uint64_t read(std::uint32_t signal, bool acquire) const {
     if (Gpu::polls_acquire && acquire)
       return gin.readSignal(signal, 64, cuda::memory_order_acquire);
     return gin.readSignal(signal, 64, cuda::memory_order_relaxed);
   }
 
-  MUSTER_DEVICE std::uint32_t poll(int context, std::uint32_t signal, bool acquire) const {
-    return static_cast<std::uint32_t>(read(context, signal, acquire));
+  MUSTER_DEVICE std::uint32_t poll(std::uint32_t signal, bool acquire) const {
+    return static_cast<std::uint32_t>(read(signal, acquire));
   }
 
-  MUSTER_DEVICE std::uint32_t* shadow(int context, std::uint32_t signal) const {
-    return reinterpret_cast<std::uint32_t*>(ncclGin(comm_, context).getSignalShadowPtr(signal));
+  MUSTER_DEVICE std::uint32_t* shadow(std::uint32_t signal) const {
+    return reinterpret_cast<std::uint32_t*>(gin.getSignalShadowPtr(signal));
   }
+};
+
+/// GIN as the protocols' Network.
+class NcclNetwork {
+ public:
+  using Channel = NcclChannel;
+
+  MUSTER_DEVICE explicit NcclNetwork(const ncclDevComm& comm) : comm_(comm) {}
+
+  /// ncclGin_SignalInc is strong exactly where the communicator was made with strong signals.
+  MUSTER_DEVICE bool strong_signals() const { return comm_.ginStrongLegacySignals; }
+
+  MUSTER_DEVICE Channel channel(int context) const { return {ncclGin(comm_, context)}; }
 
   MUSTER_DEVICE Members connected() const { return members_of(comm_, connected_team(comm_)); }
 
@@ -103,7 +109,7 @@ struct SignalRoll {
   int sender;
 
   MUSTER_DEVICE bool raised() const {
-    return static_cast<std::int64_t>(network.read(context, signal, true) - epoch) >= 0;
+    return static_cast<std::int64_t>(network.channel(context).read(signal, true) - epoch) >= 0;
   }
   MUSTER_DEVICE int count() const { return 1; }
   MUSTER_DEVICE SignalRoll flag(int /*item*/) const { return *this; }

@@ -51,6 +51,12 @@ struct Gpu {
     return value;
   }
 
+  /// An epoch. Peers read it only to find who is late, so it needs no order.
+  MUSTER_DEVICE static void commit(std::uint32_t* word, std::uint32_t epoch) {
+    asm volatile("// mark: epoch\n\tst.relaxed.sys.global.u32 [%0], %1;" ::"l"(word), "r"(epoch)
+                 : "memory");
+  }
+
   MUSTER_DEVICE static std::uint32_t load_relaxed(const std::uint32_t* word) {
     std::uint32_t value;
     asm volatile("ld.relaxed.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
@@ -85,6 +91,26 @@ struct Gpu {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
   }
 
+  /// With `release`, prepare_to_publish() and a publish together are a release. A one-way fence
+  /// goes ahead, where it overlaps with earlier loads; a two-way one would also empty the L1 cache.
+  MUSTER_DEVICE static void prepare_to_publish() {
+    if constexpr (MUSTER_ONE_WAY_FENCES) fence_release();
+  }
+
+  MUSTER_DEVICE static void publish(std::uint32_t* word, std::uint32_t value, bool release) {
+    if (MUSTER_ONE_WAY_FENCES || !release) return store_relaxed(word, value);
+    asm volatile("st.release.sys.global.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
+  }
+
+  /// PTX 8.1, sm_90.
+  MUSTER_DEVICE static void publish_increment([[maybe_unused]] std::uint32_t* multicast,
+                                              bool release) {
+    if (!MUSTER_ONE_WAY_FENCES && release) fence_release();
+    MUSTER_IF_SM90 {
+      asm volatile("multimem.red.relaxed.sys.global.add.u32 [%0], 1;" ::"l"(multicast) : "memory");
+    }
+  }
+
   /// Two words, aligned to 16 bytes, in one instruction. Each word is atomic; the pair is not.
   MUSTER_DEVICE static void load_pair(const std::uint64_t* words, std::uint64_t& first,
                                       std::uint64_t& second) {
@@ -109,13 +135,6 @@ struct Gpu {
     return false;
   }
 
-  /// PTX 8.1, sm_90.
-  MUSTER_DEVICE static void multimem_increment([[maybe_unused]] std::uint32_t* multicast) {
-    MUSTER_IF_SM90 {
-      asm volatile("multimem.red.relaxed.sys.global.add.u32 [%0], 1;" ::"l"(multicast) : "memory");
-    }
-  }
-
   MUSTER_DEVICE static std::uint64_t nanoseconds() {
     std::uint64_t value;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(value));
@@ -134,6 +153,12 @@ struct Gpu {
   /// A polling warp waits on its load anyway.
   MUSTER_DEVICE static void pause() {}
 };
+
+/// The same value, which the optimiser takes for a new one. Emits nothing.
+MUSTER_DEVICE std::uint64_t opaque(std::uint64_t value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
 
 /// Makes the optimiser compute a value here, and emits nothing.
 MUSTER_DEVICE void keep_alive(std::uint64_t value) { asm volatile("" ::"l"(value)); }

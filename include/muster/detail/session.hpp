@@ -72,6 +72,22 @@ class Round {
 struct SessionState {
   std::uint32_t epoch = 0;
   Round round;
+
+  constexpr SessionState() = default;
+  MUSTER_HOST_DEVICE constexpr SessionState(std::uint32_t its_epoch, Round its_round)
+      : epoch(its_epoch), round(its_round) {}
+
+  // Field by field: LLVM makes a trivial copy into one 64-bit value, in which it no longer sees the
+  // round's order and fence as constants.
+  // NOLINTBEGIN(modernize-use-equals-default,bugprone-unhandled-self-assignment,cert-oop54-cpp)
+  MUSTER_HOST_DEVICE constexpr SessionState(const SessionState& other)
+      : epoch(other.epoch), round(other.round) {}
+  MUSTER_HOST_DEVICE constexpr SessionState& operator=(const SessionState& other) {
+    epoch = other.epoch;
+    round = other.round;
+    return *this;
+  }
+  // NOLINTEND(modernize-use-equals-default,bugprone-unhandled-self-assignment,cert-oop54-cpp)
 };
 
 /// A call that returns in mid-round leaves the round in the protocol's note, where a later session,
@@ -84,26 +100,20 @@ class Session {
   /// Opens the barrier.
   MUSTER_DEVICE Session(Coop coop, const Protocol& protocol) : Session(coop, protocol, {}) {
     if (!valid_) return;
-    coop_
-        .sync();  // orders an earlier session's stores to the epoch and the note before these loads
+    coop_.sync();  // orders an earlier session's stores to the epoch and note before these loads
     state_ = {protocol_.load_epoch(), Round(Machine::load_own(protocol_.note()))};
   }
 
   /// Continues a session whose state was carried elsewhere.
-  MUSTER_DEVICE Session(Coop coop, const Protocol& protocol, SessionState state)
-      : coop_(coop),
-        protocol_(protocol),
-        valid_(coop.valid() && protocol.valid()),
-        state_{state.epoch, state.round} {
+  MUSTER_DEVICE Session(Coop coop, const Protocol& protocol, const SessionState& state)
+      : coop_(coop), protocol_(protocol), valid_(coop.valid() && protocol.valid()), state_(state) {
     protocol_.bind(coop_);
   }
 
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  // Field by field, here and above: LLVM makes a copy of the whole into one 64-bit value, in which
-  // it no longer sees the round's order and fence as constants.
-  MUSTER_DEVICE SessionState state() const { return {state_.epoch, state_.round}; }
+  MUSTER_DEVICE SessionState state() const { return state_; }
   MUSTER_DEVICE bool valid() const { return valid_; }
   MUSTER_DEVICE bool in_round() const { return state_.round.open(); }
 
@@ -132,7 +142,7 @@ class Session {
     SessionState next = begin(order, fence);
     if (MUSTER_UNLIKELY(!protocol_.has_shortcut(fence))) {
       protocol_.arrive(coop_, next, order, allowed);
-    } else if (__builtin_expect(protocol_.shortcut(coop_, next, order, allowed, timeout), 1)) {
+    } else if (MUSTER_LIKELY(protocol_.shortcut(coop_, next, order, allowed, timeout))) {
       state_ = {next.epoch, {}};
       return {};
     }

@@ -32,6 +32,13 @@ MUSTER_HOST_DEVICE constexpr int blind_polls(Timeout timeout) {
   return timeout.in_nanoseconds() < 100'000 ? 1 : 64;
 }
 
+/// A vote among the coop's threads in the calling warp, which keeps them in one loop together.
+/// It only saves time, so where a coop has none (see coop.cuh) each thread goes by its own vote.
+template <class Coop>
+struct InStep {
+  MUSTER_DEVICE static bool any(const Coop& /*coop*/, bool vote) { return vote; }
+};
+
 /// The end of one call's timeout, shared by all of the call's steps.
 template <class Machine>
 class Deadline {
@@ -66,7 +73,8 @@ MUSTER_DEVICE bool is_aborted(const MonitorPage* monitor) {
 template <class Machine>
 MUSTER_DEVICE bool is_stall(const MonitorPage* monitor, std::uint32_t ticks) {
   // The alignment makes it safe to look behind a flag that is not Muster's.
-  return ticks != 0 && reinterpret_cast<std::uintptr_t>(monitor) % alignof(MonitorPage) == 0 &&
+  return ticks != 0 && monitor != nullptr &&
+         reinterpret_cast<std::uintptr_t>(monitor) % alignof(MonitorPage) == 0 &&
          Machine::load_relaxed(&monitor->signature) == MonitorPage::muster_signature &&
          ticks >= Machine::load_relaxed(&monitor->stall_ticks);
 }
@@ -102,22 +110,19 @@ MUSTER_DEVICE Status blame(const Coop& coop, const Roll& roll, int item) {
   return StatusCode::timed_out;
 }
 
-/// Most waits end at once. This polls a few times with no clock and no monitor, and so with few
-/// instructions between the flag and the caller. False means "call spin()".
+/// Polls a flag until it rises, `polls` are used up, or the deadline passes.
 template <class Machine, class Flag>
-MUSTER_DEVICE bool rises_soon(const Flag& flag, const Deadline<Machine>& deadline) {
-  int polls = deadline.blind_polls();
-  bool raised = false;
+MUSTER_DEVICE bool rises(const Flag& flag, int polls, const Deadline<Machine>& deadline) {
   MUSTER_ROLLED
-  do {
+  while (!flag.raised()) {
+    if (--polls == 0 || deadline.passed()) return false;
     Machine::pause();
-    raised = flag.raised();
-    --polls;
-  } while (!raised && polls > 0);
-  return raised;
+  }
+  return true;
 }
 
-/// rises_soon() for the calling thread's share of a roll.
+/// Most waits end at once. This polls the calling thread's share of the roll a few times, with no
+/// clock and no monitor, and so with few instructions before the caller. False means "call spin()".
 template <class Machine, class Coop, class Roll>
 MUSTER_DEVICE bool glance(const Coop& coop, const Roll& roll, const Deadline<Machine>& deadline) {
   /// Two items, whose loads are in flight together.
@@ -135,10 +140,8 @@ MUSTER_DEVICE bool glance(const Coop& coop, const Roll& roll, const Deadline<Mac
   MUSTER_ROLLED
   for (int item = coop.rank(); item < roll.count(); item += 2 * coop.size()) {
     const bool has_second = item + coop.size() < roll.count();
-    if (!rises_soon(
-            Pair{roll.flag(item), roll.flag(has_second ? item + coop.size() : item), has_second},
-            deadline))
-      return false;
+    const Pair pair{roll.flag(item), roll.flag(has_second ? item + coop.size() : item), has_second};
+    if (!rises(pair, deadline.blind_polls(), Deadline<Machine>(Timeout{}))) return false;
   }
   if (roll.acquire) Machine::acquire_polled();
   return true;
@@ -148,36 +151,30 @@ MUSTER_DEVICE bool glance(const Coop& coop, const Roll& roll, const Deadline<Mac
 template <class Machine, class Coop, class Roll>
 MUSTER_DEVICE Status spin(const Coop& coop, const Roll& roll, const Deadline<Machine>& deadline) {
   // The monitor lies across PCIe, so a wait looks at it only about every 40 us.
-  constexpr std::uint32_t polls_per_look = 256;
+  constexpr int polls_per_look = 256;
   Status status;
-  std::uint32_t polls = 0;
   std::uint32_t first_look = 0;
   bool reported = false;
 
   MUSTER_ROLLED
-  for (int item = coop.rank(); item < roll.count() && status; item += coop.size()) {
-    const auto flag = roll.flag(item);
-    MUSTER_ROLLED
-    while (!flag.raised()) {
-      if (MUSTER_UNLIKELY(deadline.passed())) {
-        status = is_aborted<Machine>(roll.monitor()) ? Status(StatusCode::aborted)
-                                                     : blame(coop, roll, item);
-        break;
-      }
-      Machine::pause();
-      if (MUSTER_UNLIKELY(++polls % polls_per_look == 0) && roll.monitor() != nullptr) {
-        if (is_aborted<Machine>(roll.monitor())) {
-          status = StatusCode::aborted;
-          break;
-        }
-        const auto now =
-            static_cast<std::uint32_t>(Machine::nanoseconds() >> MonitorPage::tick_shift);
-        if (first_look == 0) first_look = now;
-        if (is_stall<Machine>(roll.monitor(), now - first_look)) {
-          post_reports<Machine>(coop, roll, now - first_look);
-          reported = true;
-        }
-      }
+  for (int item = coop.rank(); item < roll.count();) {
+    if (MUSTER_LIKELY(rises(roll.flag(item), polls_per_look, deadline))) {
+      item += coop.size();
+      continue;
+    }
+    if (is_aborted<Machine>(roll.monitor())) {
+      status = StatusCode::aborted;
+      break;
+    }
+    if (deadline.passed()) {
+      status = blame(coop, roll, item);
+      break;
+    }
+    const auto now = static_cast<std::uint32_t>(Machine::nanoseconds() >> MonitorPage::tick_shift);
+    if (first_look == 0) first_look = now;
+    if (is_stall<Machine>(roll.monitor(), now - first_look)) {
+      post_reports<Machine>(coop, roll, now - first_look);
+      reported = true;
     }
   }
   if (roll.acquire && coop.rank() < roll.count()) Machine::acquire_polled();

@@ -40,6 +40,7 @@ class Chain:
         self.coop_syncs = kernel.find(r"bar(rier)?\.(sync|red)")
         self.fences = kernel.find(r"fence|membar")
         self.release_fences = kernel.find(r"fence\.(release|acq_rel)")
+        self.release_stores = kernel.find(r"st\.release")
         self.acquire_fences = kernel.find(r"fence\.(acquire|acq_rel)")
         self.acquire_loads = kernel.find(r"ld\.acquire")
 
@@ -60,6 +61,7 @@ class Chain:
         # Flags and epochs are stored before a step's polls. Reports follow a poll, and no poll
         # follows the note.
         self._stores = kernel.find(rf"st{SCOPED}\w+\.global\.u32") & kernel.leading_to(self.polls)
+        self._commits = {p + 1 for p in kernel.find(r"mark\.epoch")}  # no peer waits for these
         self.multimem_adds = kernel.find(r"multimem\.red")
         self.signal_posts = kernel.find(r"st\.global\.wt")  # how NCCL hands a signal to its proxy
         self.flag_stores = set()
@@ -100,17 +102,20 @@ class Chain:
                 return state
             self._acquired.add(state.unacquired)
             return state._replace(unacquired=None)
-        if position in self.release_fences:
+        if position in self.release_fences or position in self.release_stores:
             note(Finding.RELEASE_IN_FIRST_STEP, state.syncs == 1)
             note(Finding.SECOND_RELEASE_IN_A_STEP, state.released)
-            return state._replace(released=True)
+            # A store's release covers no other store.
+            if position in self.release_fences:
+                return state._replace(released=True)
 
         stores_flag = position in self._stores and not state.polled
         if stores_flag:
             self.flag_stores.add(position)
         if stores_flag or position in self.multimem_adds or position in self.signal_posts:
             note(Finding.WRITE_BEFORE_COOP_SYNC, state.syncs == 0)
-            note(Finding.UNRELEASED_FIRST_WRITE, state.syncs == 1 and not state.released)
-            note(Finding.UNRELEASED_LATER_WRITE, state.syncs == 2 and not state.released)
+            released = state.released or position in self.release_stores or position in self._commits
+            note(Finding.UNRELEASED_FIRST_WRITE, state.syncs == 1 and not released)
+            note(Finding.UNRELEASED_LATER_WRITE, state.syncs == 2 and not released)
         note(Finding.CONSUME_BEFORE_COOP_SYNC, position in self._consume and state.polled)
         return state

@@ -216,6 +216,10 @@ TEST(StreamOptions, BadOnesAreRefusedBeforeAnythingIsEnqueued) {
     expect_refused("not a fence", {.fence = Fence{99}});
     expect_refused("null or not aligned", {.reset = {{nullptr, 1}}});
     expect_refused("null or not aligned", {.reset = {{reinterpret_cast<std::uint32_t*>(2), 1}}});
+    std::array<std::uint32_t, 2> words{};
+    expect_refused("more than any GPU", {.reset = {{words.data(), ~std::size_t{0}}}});
+    expect_refused("status is not aligned",
+                   {.status = reinterpret_cast<Status*>(reinterpret_cast<char*>(&words) + 1)});
     expect_refused("may have 128", {.reset = std::vector<Flags>(129)});
 
     const auto enqueue = [&](auto spoil) {

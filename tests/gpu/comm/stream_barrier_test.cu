@@ -136,6 +136,27 @@ TEST(StreamBarrier, ATimeoutReachesHostAndDeviceAndCanBeRetried) {
   });
 }
 
+TEST(StreamBarrier, ATimeoutAfterTheResetAlsoRefusesANewArrival) {
+  run_ranks(2, [](const Rank& rank) {
+    const Comm comm(rank.nccl);
+    const Buffer<std::uint32_t> flag = comm.allocate<std::uint32_t>(1);
+    const auto result = [&](const std::vector<Flags>& reset) {
+      comm.stream_barrier(rank.stream, {.timeout = Timeout::seconds(0.5), .reset = reset});
+      check(cudaStreamSynchronize(rank.stream));
+      return comm.stream_status().code();
+    };
+    // With no list, rank 1 takes part in the first round only.
+    if (rank.rank == 1) {
+      EXPECT_EQ(result({}), StatusCode::ok);
+    } else {
+      EXPECT_EQ(result({{flag.data(), 1}}), StatusCode::timed_out);
+      EXPECT_EQ(result({{flag.data(), 1}}), StatusCode::bad_argument);
+      EXPECT_EQ(result({}), StatusCode::bad_argument);
+    }
+    rank.finish();
+  });
+}
+
 TEST(StreamBarrier, AnswersTheRollCallAndEndsOnAbort) {
   run_ranks(4, [](const Rank& rank) {
     const Comm comm(rank.nccl,

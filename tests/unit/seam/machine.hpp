@@ -45,6 +45,10 @@ class Cpu {
     atomic(word).store(value, std::memory_order_relaxed);
   }
 
+  static void commit(std::uint32_t* word, std::uint32_t epoch) {
+    atomic(word).store(epoch, std::memory_order_relaxed);
+  }
+
   static void add_relaxed(std::uint32_t* word, std::uint32_t value) {
     if (thread().released) {
       atomic(word).fetch_add(value, std::memory_order_release);
@@ -74,10 +78,22 @@ class Cpu {
     thread().released = true;
   }
 
+  /// The GPU releases either in prepare_to_publish() or in the publish, so the CPU insists on both.
+  static void prepare_to_publish() {
+    ++thread().fences.releases;
+    thread().prepared = true;
+  }
+
+  static void publish(std::uint32_t* word, std::uint32_t value, bool release) {
+    if (release && thread().prepared) return atomic(word).store(value, std::memory_order_release);
+    store_relaxed(word, value);
+  }
+
   static bool has_multimem() { return true; }
 
   /// Two adds reach all copies in the same order. tests/model lets them pass each other.
-  static void multimem_increment(std::uint32_t* multicast) {
+  static void publish_increment(std::uint32_t* multicast, bool release) {
+    if (release && thread().prepared) thread().released = true;
     static std::atomic<bool> busy;  // relaxed, so that it orders nothing else
     Multicast copies;
     std::memcpy(&copies, multicast, sizeof copies);
@@ -99,7 +115,7 @@ class Cpu {
 
   /// A coop calls this when it syncs.
   static void end_of_step() {
-    thread().released = false;
+    thread().released = thread().prepared = false;
     thread().polled.clear();
     thread().backoff = {};
   }
@@ -110,6 +126,7 @@ class Cpu {
  private:
   struct ThreadState {
     bool released = false;
+    bool prepared = false;
     std::vector<const std::uint32_t*> polled;
     Backoff backoff;
     FenceCounts fences;

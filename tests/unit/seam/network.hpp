@@ -30,17 +30,8 @@ class Network {
   bool strong_signals() const { return strong_; }
   detail::Members connected() const { return connected_; }
 
-  void signal(int context, int world_rank, std::uint32_t signal) const {
-    fabric_.signal(route(context, world_rank), find(world_rank, context, signal).count);
-  }
-
-  std::uint32_t poll(int context, std::uint32_t signal, bool acquire) const {
-    return Cpu::poll(&find(rank(), context, signal).count, acquire);
-  }
-
-  std::uint32_t* shadow(int context, std::uint32_t signal) const {
-    return find(rank(), context, signal).shadow.data();
-  }
+  struct Channel;
+  Channel channel(int context) const;
 
   bool flush(int context, int world_rank, const detail::Deadline<Cpu>& deadline) const {
     while (!fabric_.flushed(route(context, world_rank))) {
@@ -67,5 +58,25 @@ class Network {
   detail::Members connected_;
   bool strong_;
 };
+
+struct Network::Channel {
+  Network network;
+  int context;
+
+  void signal(int world_rank, std::uint32_t signal) const {
+    network.fabric_.signal(network.route(context, world_rank),
+                           network.find(world_rank, context, signal).count);
+  }
+
+  std::uint32_t poll(std::uint32_t signal, bool acquire) const {
+    return Cpu::poll(&network.find(network.rank(), context, signal).count, acquire);
+  }
+
+  std::uint32_t* shadow(std::uint32_t signal) const {
+    return network.find(network.rank(), context, signal).shadow.data();
+  }
+};
+
+inline Network::Channel Network::channel(int context) const { return {*this, context}; }
 
 }  // namespace muster::seam
