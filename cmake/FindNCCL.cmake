@@ -2,6 +2,7 @@
 #
 #   NCCL_ROOT       where to look first (a CMake or an environment variable)
 #   NCCL_BITCODE    libnccl_device.bc, where the package has it
+#   NCCL_LICENSE    the package's licence text, where it has one; set it to name the file
 #   NCCL::headers   the include folder
 #   NCCL::nccl      the shared library and the headers
 #
@@ -22,6 +23,41 @@ function(_nccl_is_new_enough result folder)
   endif()
 endfunction()
 
+# Each kind of package keeps the text in a place of its own.
+function(_nccl_find_license prefix version out)
+  file(REAL_PATH ${prefix}/../.. site_packages)
+  set(dist_info ${site_packages}/nvidia_nccl_cu*-${version}.*dist-info)
+  set(patterns ${dist_info}/licenses/License.txt ${dist_info}/License.txt)
+
+  # conda leaves it in its package cache, which the environment's record names.
+  file(GLOB records ${prefix}/conda-meta/nccl-${version}[.-]*.json)
+  foreach(record IN LISTS records)
+    file(READ ${record} json)
+    string(JSON package ERROR_VARIABLE error GET "${json}" extracted_package_dir)
+    if(NOT error)
+      list(APPEND patterns ${package}/info/licenses/LICENSE*)
+    endif()
+  endforeach()
+
+  list(APPEND patterns
+    ${prefix}/share/doc/libnccl-dev/copyright ${prefix}/share/doc/libnccl2/copyright  # deb
+    ${prefix}/share/doc/libnccl*/LICENSE.txt                                          # rpm
+    ${prefix}/LICENSE.txt)                                                            # tar
+  foreach(pattern IN LISTS patterns)
+    file(GLOB candidates LIST_DIRECTORIES false ${pattern})
+    foreach(candidate IN LISTS candidates)
+      # A prefix that NCCL shares may have someone else's LICENSE.txt.
+      file(STRINGS ${candidate} holder REGEX "[0-9],? NVIDIA C(ORPORATION|orporation)")
+      if(holder)
+        set(${out} ${candidate} PARENT_SCOPE)
+        return()
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+set(NCCL_LICENSE "" CACHE FILEPATH "NCCL's licence text, where it is not found unaided")
+
 if(NCCL_ROOT OR DEFINED ENV{NCCL_ROOT})
   # Someone who names an NCCL wants that one, or an error.
   find_path(NCCL_INCLUDE_DIR nccl.h PATHS ${NCCL_ROOT} ENV NCCL_ROOT PATH_SUFFIXES include
@@ -38,6 +74,9 @@ if(NCCL_INCLUDE_DIR)
                PATH_SUFFIXES lib lib64 lib/${CMAKE_LIBRARY_ARCHITECTURE} NO_DEFAULT_PATH)
   find_file(NCCL_BITCODE libnccl_device.bc PATHS ${_nccl_prefix}
             PATH_SUFFIXES lib lib64 lib/${CMAKE_LIBRARY_ARCHITECTURE} NO_DEFAULT_PATH)
+  if(NOT NCCL_LICENSE)
+    _nccl_find_license(${_nccl_prefix} ${NCCL_VERSION} NCCL_LICENSE)
+  endif()
 endif()
 
 get_property(_nccl_too_old GLOBAL PROPERTY _nccl_too_old)

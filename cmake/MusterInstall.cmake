@@ -30,7 +30,35 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/ TYPE LIB
         FILES_MATCHING REGEX "/libmuster_[^/]*\\.(bc|ll|fatbin)$")
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/wrappers/rust DESTINATION ${CMAKE_INSTALL_DATADIR}/muster
         PATTERN target EXCLUDE)
-install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+
+# The libraries hold code of NCCL's, so its licence goes with them. An install for one's own use
+# can do without the text, hence a warning and no error.
+set(_licenses ${PROJECT_SOURCE_DIR}/LICENSE ${_staging}/NOTICE)
+if(NCCL_LICENSE)
+  if(NOT EXISTS ${NCCL_LICENSE} OR IS_DIRECTORY ${NCCL_LICENSE})
+    message(FATAL_ERROR "NCCL_LICENSE is ${NCCL_LICENSE}, which is not a file. Name NCCL's licence "
+                        "text, or search for it again with -UNCCL_LICENSE.")
+  endif()
+  configure_file(${NCCL_LICENSE} ${_staging}/LICENSE.NCCL COPYONLY NO_SOURCE_PERMISSIONS)
+  list(APPEND _licenses ${_staging}/LICENSE.NCCL)
+  set(_nccl_terms "The licence text of that NCCL package is in LICENSE.NCCL.")
+else()
+  set(_nccl_terms "NCCL's licence text was not found. Add it before you pass these files on.")
+  set(_remedy "Configure with -DNCCL_LICENSE=FILE to install it.")
+  message(STATUS "${_nccl_terms} ${_remedy}")
+  install(CODE "message(WARNING [[${_nccl_terms} ${_remedy}]])")
+endif()
+file(CONFIGURE OUTPUT ${_staging}/NOTICE CONTENT [[
+Muster is licensed under Apache-2.0: see LICENSE.
+
+Its libraries hold code compiled from the headers of NCCL ${NCCL_VERSION}, and libmuster_nccl_device.bc
+holds NCCL's bitcode. That code is copyright NVIDIA Corporation and NCCL's other contributors.
+${_nccl_terms}
+]])
+install(FILES ${_licenses} TYPE DOC)
+if(SKBUILD)
+  install(FILES ${_licenses} DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+endif()
 
 configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/muster-config.cmake.in
   ${_staging}/muster-config.cmake INSTALL_DESTINATION ${_package_dir}
