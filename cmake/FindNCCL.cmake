@@ -41,18 +41,23 @@ function(_nccl_find_license prefix version out)
 
   list(APPEND patterns
     ${prefix}/share/doc/libnccl-dev/copyright ${prefix}/share/doc/libnccl2/copyright  # deb
-    ${prefix}/share/doc/libnccl*/LICENSE.txt                                          # rpm
-    ${prefix}/LICENSE.txt)                                                            # tar
+    ${prefix}/share/doc/libnccl*/LICENSE.txt)                                         # rpm
+
+  # A tar archive has it at the top, where a prefix that NCCL shares may have someone else's.
+  if(EXISTS ${prefix}/LICENSE.txt)
+    file(STRINGS ${prefix}/LICENSE.txt holder REGEX "NVIDIA CORPORATION")
+    if(holder)
+      list(APPEND patterns ${prefix}/LICENSE.txt)
+    endif()
+  endif()
+
   foreach(pattern IN LISTS patterns)
-    file(GLOB candidates LIST_DIRECTORIES false ${pattern})
-    foreach(candidate IN LISTS candidates)
-      # A prefix that NCCL shares may have someone else's LICENSE.txt.
-      file(STRINGS ${candidate} holder REGEX "[0-9],? NVIDIA C(ORPORATION|orporation)")
-      if(holder)
-        set(${out} ${candidate} PARENT_SCOPE)
-        return()
-      endif()
-    endforeach()
+    file(GLOB found LIST_DIRECTORIES false ${pattern})
+    if(found)
+      list(GET found 0 text)
+      set(${out} ${text} PARENT_SCOPE)
+      return()
+    endif()
   endforeach()
 endfunction()
 
