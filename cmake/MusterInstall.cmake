@@ -28,6 +28,15 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE
         FILES_MATCHING PATTERN *.h PATTERN CMakeFiles EXCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/ TYPE LIB
         FILES_MATCHING REGEX "/libmuster_[^/]*\\.(bc|ll|fatbin)$")
+# LLVM starts a text module with a comment that names the build folder.
+install(CODE [[
+  foreach(module IN LISTS CMAKE_INSTALL_MANIFEST_FILES)
+    if(module MATCHES "/libmuster_[^/]*\\.ll$")
+      file(READ "$ENV{DESTDIR}${module}" text)
+      string(REGEX REPLACE "^; ModuleID = [^\n]*\n" "" text "${text}")
+      file(WRITE "$ENV{DESTDIR}${module}" "${text}")
+    endif()
+  endforeach()]])
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/wrappers/rust DESTINATION ${CMAKE_INSTALL_DATADIR}/muster
         PATTERN target EXCLUDE)
 
