@@ -2,7 +2,7 @@
 add_library(install_consumer OBJECT EXCLUDE_FROM_ALL consumer/main.c)
 target_link_libraries(install_consumer PRIVATE muster::headers)
 
-# test_from_git.py rebuilds the library three times, so it is not among these.
+# test_from_git.py rebuilds the library twice, so it is not among these.
 find_package(Python3 COMPONENTS Interpreter)
 if(NOT Python3_FOUND OR NOT MUSTER_INSTALL OR NOT MUSTER_BUILD_BITCODE OR MUSTER_SANITIZE)
   muster_skip_test(install "needs Python, the install rules, the bitcode and no sanitizer")
@@ -10,7 +10,7 @@ if(NOT Python3_FOUND OR NOT MUSTER_INSTALL OR NOT MUSTER_BUILD_BITCODE OR MUSTER
 endif()
 
 cmake_path(GET NCCL_INCLUDE_DIR PARENT_PATH nccl_root)
-add_test(NAME install COMMAND Python3::Interpreter -m unittest -v test_install
+add_test(NAME install COMMAND Python3::Interpreter -m unittest -v test_install test_nccl_license
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(install PROPERTIES LABELS unit TIMEOUT 900
-                     ENVIRONMENT "MUSTER_BUILD=${PROJECT_BINARY_DIR};NCCL_ROOT=${nccl_root}")
+set_tests_properties(install PROPERTIES LABELS unit TIMEOUT 900 ENVIRONMENT
+  "MUSTER_BUILD=${PROJECT_BINARY_DIR};NCCL_ROOT=${nccl_root};NCCL_LICENSE=${NCCL_LICENSE}")

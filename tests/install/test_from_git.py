@@ -1,19 +1,20 @@
-"""The ways to install that build Muster afresh, from the last commit. Each takes minutes:
+"""The ways to install that build Muster afresh, from the last commit. Each build takes minutes:
 
     cd tests/install && NCCL_ROOT=DIR python3 -m unittest -v test_from_git
 
-The wheel, and the package that pip installed from git, are left in dist/ to be tried on a GPU.
+They install from a clone, and delete it and the build tree before they use the result. The wheel,
+and the package that pip installed from git, are left in dist/ to be tried on a GPU.
 """
 
 import shutil
 import sys
 import tempfile
 import unittest
+import zipfile
 from pathlib import Path
 
-from support import check_cmake_consumer, check_pkg_config_consumer, run
+from support import NCCL_ROOT, SOURCE, User, check_nothing_names, run
 
-SOURCE = Path(__file__).resolve().parents[2]
 COMMIT = run("git", "-C", SOURCE, "rev-parse", "HEAD").strip()
 CONTENTS = (
     "lib/libmuster.so.0",
@@ -22,46 +23,94 @@ CONTENTS = (
     "lib/libmuster_device_lto.fatbin",
     "include/muster/muster.cuh",
     "include/muster_device.h",
+    "share/doc/muster/LICENSE",
+    "share/doc/muster/LICENSE.NCCL",
+    "share/doc/muster/NOTICE",
 )
+LOAD = """
+from muster import _library
+_library.library()
+print(open("/proc/self/maps").read())
+"""
 
 
 class FromGit(unittest.TestCase):
-    def setUp(self):
+    @classmethod
+    def setUpClass(cls):
         temporary = tempfile.TemporaryDirectory()
-        self.addCleanup(temporary.cleanup)
-        self.folder = Path(temporary.name)
-        self.python = self.folder / "venv/bin/python"
+        cls.addClassCleanup(temporary.cleanup)
+        cls.folder = Path(temporary.name).resolve()
+        cls.scratch = cls.folder / "scratch"
+        run("git", "clone", "--bare", SOURCE, cls.scratch / "muster.git")
+        cls.url = f"file://{cls.scratch}/muster.git"
 
-    def pip(self, *arguments):
-        if not self.python.exists():
-            run(sys.executable, "-m", "venv", self.folder / "venv")
-        # A user has no NCCL_ROOT: the build takes the package that pyproject.toml asks for.
-        run("env", "-u", "NCCL_ROOT", self.python, "-m", "pip", *arguments)
 
-    def check_package(self):
-        prefix = Path(run(self.python, "-m", "muster", "prefix").strip())
-        self.assertTrue(prefix.is_relative_to(self.folder))
+class FetchContent(FromGit):
+    def test_the_installed_program_outlives_its_build(self):
+        options = (f"-DMUSTER_GIT={self.url}", f"-DMUSTER_GIT_TAG={COMMIT}", "-DMUSTER_INSTALL=ON")
+        build, _ = User(self.scratch, [SOURCE]).build_with_cmake(*options)
+        run("cmake", "--install", build, "--prefix", self.scratch / "first")
+        prefix = (self.scratch / "first").rename(self.folder / "moved")
+        shutil.rmtree(self.scratch)
+
+        check_nothing_names([SOURCE, self.scratch], prefix)
+        user = User(self.folder, [SOURCE])
+        user.check_program(prefix / "bin/consumer", prefix, LD_LIBRARY_PATH=NCCL_ROOT / "lib")
+
+
+class Pip(FromGit):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        run(sys.executable, "-m", "venv", cls.folder / "venv")
+        cls.python = cls.folder / "venv/bin/python"
+        # A user has no NCCL_ROOT: the build takes the package that pyproject.toml asks for. All
+        # that pip clones, builds and caches is in scratch/. The cache, which serves only a named
+        # requirement, spares the second command a build.
+        places = {"NCCL_ROOT": None, "TMPDIR": cls.scratch, "PIP_CACHE_DIR": cls.scratch / "cache"}
+        pip, requirement = (cls.python, "-m", "pip"), f"git+{cls.url}@{COMMIT}#egg=muster"
+        run(*pip, "install", "--no-compile", "--target", cls.scratch / "to", requirement, **places)
+        run(*pip, "wheel", "--wheel-dir", cls.folder, requirement, **places)
+        cls.target = (cls.scratch / "to").rename(cls.folder / "moved")
+        shutil.rmtree(cls.scratch)
+
+        (cls.wheel,) = cls.folder.glob("muster-*.whl")
+        shutil.rmtree(SOURCE / "dist/from_git", ignore_errors=True)
+        shutil.copytree(cls.target, SOURCE / "dist/from_git")
+        shutil.copy(cls.wheel, SOURCE / "dist")
+        run(*pip, "install", f"{cls.wheel}[nccl]", "nvidia-nccl-cu13==2.30.7")
+        (cls.site,) = cls.folder.glob("venv/lib/python*/site-packages")
+
+    def user(self):
+        return User(self.folder / self._testMethodName, [SOURCE], self.site / "nvidia/nccl")
+
+    def check_package(self, user, site, **environment):
+        prefix = Path(user.run(self.python, "-m", "muster", "prefix", **environment).strip())
+        self.assertEqual(prefix, site / "muster/native")
         for name in CONTENTS:
             self.assertTrue((prefix / name).is_file(), name)
-        run(self.python, "-c", "import muster; assert muster.Status.from_bits(0)")
+        check_nothing_names([SOURCE, self.scratch], prefix.parent)
+        mapped = user.run(self.python, "-c", LOAD, **environment)
+        self.assertIn(str(prefix / "lib/libmuster.so.0"), mapped)
         return prefix
 
-    def test_fetch_content(self):
-        check_cmake_consumer(
-            self.folder, f"-DMUSTER_GIT=file://{SOURCE}", f"-DMUSTER_GIT_TAG={COMMIT}"
-        )
-
     def test_pip_install(self):
-        self.pip("install", f"git+file://{SOURCE}@{COMMIT}", "nvidia-nccl-cu13>=2.30.7")
-        package = self.check_package().parent
-        shutil.copytree(package, SOURCE / "dist/from_git/muster", dirs_exist_ok=True)
+        self.check_package(self.user(), self.target, PYTHONPATH=self.target)
 
     def test_wheel(self):
-        self.pip("wheel", "-w", self.folder, f"git+file://{SOURCE}@{COMMIT}")
-        (wheel,) = self.folder.glob("muster-*.whl")
-        self.pip("install", f"{wheel}[nccl]")
-        prefix = self.check_package()
-        check_cmake_consumer(self.folder, f"-DCMAKE_PREFIX_PATH={prefix}")
-        check_pkg_config_consumer(self.folder, prefix)
-        (SOURCE / "dist").mkdir(exist_ok=True)
-        shutil.copy(wheel, SOURCE / "dist")
+        user = self.user()
+        prefix = self.check_package(user, self.site)
+        user.check_find_package(prefix)
+        user.check_pkg_config(prefix)
+
+    def test_the_wheel_carries_both_licences(self):
+        (nccls,) = self.site.glob("nvidia_nccl_*.dist-info/licenses/License.txt")
+        texts = {"LICENSE": SOURCE / "LICENSE", "LICENSE.NCCL": nccls}
+        version = self.wheel.name.split("-")[1]
+        with zipfile.ZipFile(self.wheel) as wheel:
+            for folder in (
+                "muster/native/share/doc/muster",
+                f"muster-{version}.dist-info/licenses",
+            ):
+                for name, original in texts.items():
+                    self.assertEqual(wheel.read(f"{folder}/{name}"), original.read_bytes())

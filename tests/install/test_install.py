@@ -1,29 +1,30 @@
-"""Installs the build in MUSTER_BUILD, moves the result, and uses it."""
+"""Installs and packs the build in MUSTER_BUILD, moves the results, and uses them."""
 
 import os
-import tarfile
+import shutil
 import tempfile
 import unittest
 from pathlib import Path
 
-from support import NCCL_ROOT, check_cmake_consumer, check_pkg_config_consumer, run
+from support import SOURCE, User, can_hide, check_nothing_names, files, run
 
-BUILD = Path(os.environ["MUSTER_BUILD"])
-SOURCE = Path(__file__).parents[2]
-
-
-def files(folder):
-    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+BUILD = Path(os.environ["MUSTER_BUILD"]).resolve()
+NCCL_LICENSE = os.environ.get("NCCL_LICENSE")
 
 
-class Install(unittest.TestCase):
+class Prefix:
+    """What holds of a prefix, however it was made. `make` returns one, somewhere in a folder."""
+
     @classmethod
     def setUpClass(cls):
         temporary = tempfile.TemporaryDirectory()
         cls.addClassCleanup(temporary.cleanup)
-        cls.folder = Path(temporary.name)
-        run("cmake", "--install", BUILD, "--prefix", cls.folder / "first")
-        cls.prefix = (cls.folder / "first").rename(cls.folder / "moved")
+        cls.folder = Path(temporary.name).resolve()
+        cls.prefix = cls.make(cls.folder / "first").rename(cls.folder / "moved")
+        shutil.rmtree(cls.folder / "first")
+
+    def user(self):
+        return User(self.folder / self._testMethodName, [SOURCE, BUILD])
 
     def test_it_holds_every_library_that_was_built(self):
         built = {path.name for pattern in ("libmuster[._]*", "libnccl-rma-muster.so")
@@ -31,27 +32,53 @@ class Install(unittest.TestCase):
         self.assertIn("libmuster_device.bc", built)
         self.assertLessEqual(built, {path.name for path in files(self.prefix)})
 
+    def test_it_holds_both_licences_or_says_that_nccls_is_missing(self):
+        (notice,) = self.prefix.glob("**/NOTICE")
+        self.assertEqual(notice.with_name("LICENSE").read_text(), (SOURCE / "LICENSE").read_text())
+        nccls = notice.with_name("LICENSE.NCCL")
+        if NCCL_LICENSE:
+            self.assertEqual(nccls.read_bytes(), Path(NCCL_LICENSE).read_bytes())
+            self.assertIn(nccls.name, notice.read_text())
+        else:
+            self.assertFalse(nccls.exists())
+            self.assertIn("licence text was not found", notice.read_text())
+
     def test_nothing_leads_back_to_the_checkout_or_the_build(self):
-        nccl = str(NCCL_ROOT)  # which may lie within the checkout
-        for path in files(self.prefix):
-            if path.suffix in (".cmake", ".pc"):
-                text = (self.prefix / path).read_text().replace(nccl, "")
-            elif ".so" in path.suffixes:
-                text = run("readelf", "-d", self.prefix / path)
-            else:
-                continue
-            for place in (SOURCE, BUILD, self.folder / "first"):
-                self.assertNotIn(str(place), text, path)
+        check_nothing_names([SOURCE, BUILD, self.folder / "first"], self.prefix)
 
     def test_find_package(self):
-        check_cmake_consumer(self.folder, f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        self.user().check_find_package(self.prefix)
 
     def test_pkg_config(self):
-        check_pkg_config_consumer(self.folder, self.prefix)
+        self.user().check_pkg_config(self.prefix)
 
-    def test_the_archive_holds_the_same_files(self):
-        run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", self.folder / "pack")
-        (archive,) = (self.folder / "pack").glob("muster-*.tar.gz")
-        with tarfile.open(archive) as contents:
-            packed = {Path(*Path(item.name).parts[1:]) for item in contents if not item.isdir()}
-        self.assertEqual(packed, files(self.prefix))
+
+class Install(Prefix, unittest.TestCase):
+    @classmethod
+    def make(cls, folder):
+        cls.log = run("cmake", "--install", BUILD, "--prefix", folder / "prefix")
+        return folder / "prefix"
+
+    def test_it_warns_only_where_nccls_licence_is_missing(self):
+        self.assertEqual("-DNCCL_LICENSE=" in self.log, not NCCL_LICENSE, self.log)
+
+    def test_the_user_cannot_read_the_checkout_or_the_build(self):
+        if not can_hide():
+            self.skipTest("no mount namespace")
+        user = self.user()
+        for path in (SOURCE / "include/muster/muster.h", BUILD / "lib/libmuster.so"):
+            self.assertTrue(path.exists())
+            user.run("test", "!", "-e", path)
+
+
+class Archive(Prefix, unittest.TestCase):
+    @classmethod
+    def make(cls, folder):
+        run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+        (archive,) = folder.glob("muster-*.tar.gz")
+        run("tar", "-xf", archive, "-C", folder)
+        return folder / archive.name.removesuffix(".tar.gz")
+
+    def test_it_holds_the_same_files_as_an_install(self):
+        run("cmake", "--install", BUILD, "--prefix", self.folder / "install")
+        self.assertEqual(files(self.prefix), files(self.folder / "install"))

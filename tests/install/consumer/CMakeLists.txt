@@ -14,3 +14,7 @@ muster_add_kernel(c_kernel SOURCE kernel.c)
 add_executable(consumer main.c kernel.cu)
 target_link_libraries(consumer PRIVATE muster::muster c_kernel)
 target_compile_definitions(consumer PRIVATE HAVE_C_KERNEL)
+
+include(GNUInstallDirs)
+set_target_properties(consumer PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+install(TARGETS consumer)
