@@ -9,18 +9,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from manual import PAGES, ROOT, snippets
+
 FOLDERS = ["include", "wrappers/c", "examples/04_all_reduce"]
-
-
-def snippets(*languages):
-    """Each block of these languages, as (page, line, text)."""
-    for page in PAGES:
-        text = page.read_text()
-        for block in re.finditer(r"^```(\S*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-            if block[1] in languages:
-                yield page, text.count("\n", 0, block.start()) + 2, block[2]
 
 
 def anchors(page):
