@@ -61,7 +61,7 @@ def check_nothing_names(places, prefix):
 def check_all_come_from(prefix, record, *expected):
     """Every file of Muster's that a tool's `record` names is in `prefix`, and it names these."""
     theirs = {path.name for path in files(prefix)}
-    named = {Path(word).resolve() for word in re.findall(r"(?<![\w.])/[^\s:()\\]+", record)}
+    named = {Path(word).resolve() for word in re.findall(r'(?<![\w.])/[^\s:"()\\]+', record)}
     used = {path for path in named if path.name in theirs and "muster" in "/".join(path.parts[-3:])}
     strays = {path for path in used if not path.is_relative_to(prefix)}
     assert not strays, f"not from {prefix}: {strays}"
