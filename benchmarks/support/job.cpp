@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 
@@ -40,11 +41,12 @@ Job::Job(const Options& chosen, const Meeting& meeting)
   check(cudaGetDeviceCount(&devices));
   check(cudaSetDevice(meeting.host_rank % devices));
   ranks_per_gpu = (meeting.host_size + devices - 1) / devices;
-  check(ncclCommInitRank(&nccl, size, meeting.nccl_id, rank));
+  check(cudaSetDeviceFlags(cudaDeviceScheduleYield));  // leaves the cores to NCCL's threads
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  rendezvous();
+  check(ncclCommInitRank(&nccl, size, meeting.nccl_id, rank));
   check(cudaEventCreate(&start_));
-  // Sleeping leaves the cores to NCCL's progress threads.
-  check(cudaEventCreateWithFlags(&stop_, cudaEventBlockingSync));
+  check(cudaEventCreate(&stop_));
 }
 
 Job::~Job() {
@@ -59,15 +61,15 @@ bool Job::wants(const std::string& group) const {
 }
 
 double Job::time(const std::function<void()>& enqueue) const {
+  // Not with events: once three or more streams of a GPU have one queued behind a running kernel,
+  // a system-wide fence in those kernels takes two to three times as long.
   rendezvous();
-  check(cudaEventRecord(start_, stream));
+  const auto start = std::chrono::steady_clock::now();
   enqueue();
   check(cudaGetLastError());
-  check(cudaEventRecord(stop_, stream));
-  check(cudaEventSynchronize(stop_));
-  float milliseconds = 0;
-  check(cudaEventElapsedTime(&milliseconds, start_, stop_));
-  return largest(1e3 * milliseconds);
+  check(cudaStreamSynchronize(stream));
+  const std::chrono::duration<double, std::micro> elapsed = std::chrono::steady_clock::now() - start;
+  return largest(elapsed.count());
 }
 
 std::vector<double> Job::repeat(const std::function<double()>& sample) const {
@@ -91,7 +93,13 @@ std::vector<double> Job::time_in_graph(int calls, const std::function<void()>& e
     // An untimed replay lines the ranks up, and hides the launch of the timed one.
     rendezvous();
     check(cudaGraphLaunch(graph, stream));
-    return time([&] { check(cudaGraphLaunch(graph, stream)); }) / calls;
+    check(cudaEventRecord(start_, stream));
+    check(cudaGraphLaunch(graph, stream));
+    check(cudaEventRecord(stop_, stream));
+    check(cudaEventSynchronize(stop_));
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start_, stop_));
+    return largest(1e3 * milliseconds) / calls;
   });
   check(cudaGraphExecDestroy(graph));
   check(cudaGraphDestroy(captured));
