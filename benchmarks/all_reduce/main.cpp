@@ -157,7 +157,7 @@ int main(int argc, char** argv) {
   using namespace muster::bench;
   const char* description =
       "Times all-reduces. Groups: 'default', 'equal CTAs', 'fixed CTAs' and 'kernels'.";
-  return run(argc, argv, description, Ranks::processes, [](const Job& job) {
+  return run(argc, argv, description, [](const Job& job) {
     Report report(job, "all_reduce");
     Benchmark benchmark(job, report);
     if (job.wants("default")) benchmark.defaults("default");
@@ -165,6 +165,6 @@ int main(int argc, char** argv) {
     if (job.wants("fixed CTAs")) benchmark.fixed_ctas("fixed CTAs");
     if (job.wants("kernels")) benchmark.kernels("kernels");
     report.finish();
-    job.rendezvous();
+    Job::rendezvous();
   });
 }

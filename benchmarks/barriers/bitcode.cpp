@@ -35,7 +35,7 @@ void measure_bitcode(Rig& rig) {
     rig.measure(figure("Muster bitcode"), forms(bench_muster_bitcode), {threads},
                 rig.comm.device_handle());
   }
-  rig.job.rendezvous();
+  Job::rendezvous();
 }
 
 }  // namespace muster::bench

@@ -162,7 +162,7 @@ void measure_coops(Rig& rig) {
     add_floor("CTA, " + threads(count), count);
   }
   for (const int count : {32, 512}) compare<Anys>(rig, "coops", "any, " + threads(count), {count});
-  rig.job.rendezvous();
+  Job::rendezvous();
 }
 
 template <Order order>

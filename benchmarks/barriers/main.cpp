@@ -8,7 +8,7 @@ int main(int argc, char** argv) {
   const char* description =
       "Times Muster's barriers beside NCCL's. With one LSA team the groups are coops, orders, "
       "ctas, open, split, bitcode and stream; with several they are gin, hierarchical and stream.";
-  return run(argc, argv, description, Ranks::processes_or_threads, [](const Job& job) {
+  return run(argc, argv, description, [](const Job& job) {
     Report report(job, "barriers");
     Rig rig(job, report);
     if (rig.comm.lsa_size() == job.size) {

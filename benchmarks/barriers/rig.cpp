@@ -18,20 +18,19 @@ Rig::Rig(const Job& own_job, Report& own_report)
         requirements.worldGinBarrierCount = 1;
   }
   check(ncclDevCommCreate(job.nccl, &requirements, &nccl));
-  loop = {.rounds = comm.gin() == GinConnections::none ? 3000U : 300U,
+  loop = {.rounds = comm.gin() == GinConnections::none ? 5000U : 500U,
           .outgoing = words_.device().peer((comm.lsa_rank() + 1) % comm.lsa_size()),
           .incoming = words_.device().local(),
           .faults = words_.data() + 2 * barriers};
 }
 
 Rig::~Rig() {
-  job.rendezvous();
+  Job::rendezvous();
   ncclDevCommDestroy(job.nccl, &nccl);
 }
 
 void Rig::measure_untyped(Figure figure, Kernels kernels, Shape shape, void* argument) {
   const auto run = [&](const void* kernel) {
-    load(kernel);
     std::array arguments{static_cast<void*>(&loop), argument};
     return job.time([&] {
       check(cudaLaunchKernel(kernel, shape.ctas, shape.threads, arguments.data(), 0, job.stream));

@@ -25,7 +25,7 @@ void measure_stream(Rig& rig) {
   float sum = 0;
   check(cudaMemcpy(&sum, word.data() + 1, sizeof sum, cudaMemcpyDefault));
   if (sum != job.size || !rig.comm.stream_status()) fail("a stream barrier or its stand-in failed");
-  job.rendezvous();
+  Job::rendezvous();
 }
 
 }  // namespace muster::bench

@@ -47,7 +47,7 @@ class Bench {
   /// `kernel(checked)` gives each form of a kernel whose first parameter is `comm`.
   template <class Argument, class Kernel>
   void measure(const std::string& language, int threads, Argument comm, Kernel kernel) {
-    std::uint32_t rounds = 3000;
+    std::uint32_t rounds = 5000;
     std::uint32_t* outgoing = words_.device().peer((comm_.lsa_rank() + 1) % comm_.lsa_size());
     std::uint32_t* incoming = words_.device().local();
     std::uint32_t* faults = words_.data() + 2;
@@ -55,7 +55,6 @@ class Bench {
     std::array<void*, 7> arguments{&comm,   &outgoing, &incoming, &faults,
                                    &rounds, &scratch,  &scratch};
     const auto time = [&](const void* form) {
-      load(form);
       return job_.time([&] {
         constexpr int shared_bytes = 128;  // Triton broadcasts through it
         check(cudaLaunchKernel(form, 1, threads, arguments.data(), shared_bytes, job_.stream));
@@ -67,8 +66,10 @@ class Bench {
     const std::string row = std::to_string(threads) + " threads";
     report_.add({"languages", row, language, "us", 1.0 * threads},
                 job_.repeat([&] { return time(timed) / rounds; }));
+    cudaFuncAttributes attributes;
+    check(cudaFuncGetAttributes(&attributes, timed));
     report_.add({"stack", row, language, "bytes", 1.0 * threads},
-                {static_cast<double>(load(timed).localSizeBytes)});
+                {static_cast<double>(attributes.localSizeBytes)});
 
     std::uint32_t faulted = 0;
     check(cudaMemcpy(&faulted, faults, sizeof faulted, cudaMemcpyDefault));
@@ -99,7 +100,7 @@ void measure_languages(const Job& job, Report& report) {
     });
 #endif
   }
-  job.rendezvous();
+  Job::rendezvous();
 }
 
 }  // namespace
@@ -108,7 +109,7 @@ void measure_languages(const Job& job, Report& report) {
 int main(int argc, char** argv) {
   using namespace muster::bench;
   const char* description = "Times the LSA barrier from Triton, Numba, Rust and the templates.";
-  return run(argc, argv, description, Ranks::processes_or_threads, [](const Job& job) {
+  return run(argc, argv, description, [](const Job& job) {
     Report report(job, "languages");
     measure_languages(job, report);
     report.finish();

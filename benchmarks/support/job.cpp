@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 namespace muster::bench {
 namespace {
@@ -35,25 +36,35 @@ void check(ncclResult_t result, std::source_location where) {
   }
 }
 
-Job::Job(const Options& chosen, const Meeting& meeting)
-    : options(chosen), rank(meeting.rank), size(meeting.size), largest_(meeting.largest) {
+Job::Job(Options chosen) : options(std::move(chosen)) {
+  MPI_Init(nullptr, nullptr);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  MPI_Comm host = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &host);
+  int host_rank = 0;
+  int host_size = 0;
+  MPI_Comm_rank(host, &host_rank);
+  MPI_Comm_size(host, &host_size);
+  MPI_Comm_free(&host);
+
   int devices = 0;
   check(cudaGetDeviceCount(&devices));
-  check(cudaSetDevice(meeting.host_rank % devices));
-  ranks_per_gpu = (meeting.host_size + devices - 1) / devices;
+  check(cudaSetDevice(host_rank % devices));
   check(cudaSetDeviceFlags(cudaDeviceScheduleYield));  // leaves the cores to NCCL's threads
+  ranks_per_gpu = (host_size + devices - 1) / devices;
+
+  ncclUniqueId id;
+  if (rank == 0) check(ncclGetUniqueId(&id));
+  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
+  check(ncclCommInitRank(&nccl, size, id, rank));
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  rendezvous();
-  check(ncclCommInitRank(&nccl, size, meeting.nccl_id, rank));
-  check(cudaEventCreate(&start_));
-  check(cudaEventCreate(&stop_));
 }
 
 Job::~Job() {
-  cudaEventDestroy(stop_);
-  cudaEventDestroy(start_);
   cudaStreamDestroy(stream);
   ncclCommDestroy(nccl);
+  MPI_Finalize();
 }
 
 bool Job::wants(const std::string& group) const {
@@ -68,7 +79,8 @@ double Job::time(const std::function<void()>& enqueue) const {
   enqueue();
   check(cudaGetLastError());
   check(cudaStreamSynchronize(stream));
-  const std::chrono::duration<double, std::micro> elapsed = std::chrono::steady_clock::now() - start;
+  const std::chrono::duration<double, std::micro> elapsed =
+      std::chrono::steady_clock::now() - start;
   return largest(elapsed.count());
 }
 
@@ -87,26 +99,26 @@ std::vector<double> Job::time_in_graph(int calls, const std::function<void()>& e
   for (int call = 0; call < calls; ++call) enqueue();
   check(cudaStreamEndCapture(stream, &captured));
   check(cudaGraphInstantiate(&graph, captured));
-  check(cudaGraphUpload(graph, stream));
-  check(cudaStreamSynchronize(stream));
+  constexpr int replays = 4;  // all but the first are launched while another runs
   std::vector<double> values = repeat([&] {
-    // An untimed replay lines the ranks up, and hides the launch of the timed one.
-    rendezvous();
-    check(cudaGraphLaunch(graph, stream));
-    check(cudaEventRecord(start_, stream));
-    check(cudaGraphLaunch(graph, stream));
-    check(cudaEventRecord(stop_, stream));
-    check(cudaEventSynchronize(stop_));
-    float milliseconds = 0;
-    check(cudaEventElapsedTime(&milliseconds, start_, stop_));
-    return largest(1e3 * milliseconds) / calls;
+    const double elapsed = time([&] {
+      for (int replay = 0; replay < replays; ++replay) check(cudaGraphLaunch(graph, stream));
+    });
+    return elapsed / (replays * calls);
   });
   check(cudaGraphExecDestroy(graph));
   check(cudaGraphDestroy(captured));
   return values;
 }
 
-int run(int argc, char** argv, const std::string& description, Ranks ranks,
+double Job::largest(double value) {
+  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+  return value;
+}
+
+void Job::rendezvous() { MPI_Barrier(MPI_COMM_WORLD); }
+
+int run(int argc, char** argv, const std::string& description,
         const std::function<void(const Job&)>& body) try {
   Options options;
   CLI::App app{description};
@@ -114,25 +126,13 @@ int run(int argc, char** argv, const std::string& description, Ranks ranks,
   app.add_option("--samples", options.samples, "Timings for each figure")
       ->check(CLI::PositiveNumber);
   app.add_option("--only", options.only, "Run only these groups of measurements")->delimiter(',');
-  if (ranks == Ranks::processes_or_threads) {
-    app.add_option("--threads", options.threads, "Run this many ranks as threads, with no mpirun")
-        ->check(CLI::Range(1, 16));
-  }
   CLI11_PARSE(app, argc, argv);
 
-  const auto on_rank = [&](const Meeting& meeting) {
-    const Job job(options, meeting);
-    try {
-      body(job);
-    } catch (const std::exception& error) {
-      fail(error.what());
-    }
-    job.rendezvous();
-  };
-  if (options.threads > 0) {
-    meet_as_threads(options.threads, on_rank);
-  } else {
-    meet_as_process(on_rank);
+  const Job job(options);
+  try {
+    body(job);
+  } catch (const std::exception& error) {
+    fail(error.what());  // before the job's destructor, which waits for the other ranks
   }
   return 0;
 } catch (const std::exception& error) {
@@ -145,14 +145,7 @@ const void* load_kernel(const void* image, const char* name) {
   check(cudaLibraryLoadData(&library, image, {}, {}, 0, {}, {}, 0));
   check(name != nullptr ? cudaLibraryGetKernel(&kernel, library, name)
                         : cudaLibraryEnumerateKernels(&kernel, 1, library));
-  load(kernel);
   return kernel;
-}
-
-cudaFuncAttributes load(const void* kernel) {
-  cudaFuncAttributes attributes;
-  check(cudaFuncGetAttributes(&attributes, kernel));
-  return attributes;
 }
 
 }  // namespace muster::bench

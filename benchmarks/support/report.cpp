@@ -25,8 +25,6 @@ std::string dotted(std::initializer_list<int> parts) {
   return text;
 }
 
-const char* ranks_are(const Job& job) { return job.options.threads > 0 ? "threads" : "processes"; }
-
 nlohmann::ordered_json versions() {
   int nccl = 0;
   int runtime = 0;
@@ -59,9 +57,8 @@ void Report::finish() const {
   cudaDeviceProp properties;
   check(cudaGetDevice(&device));
   check(cudaGetDeviceProperties(&properties, device));
-  std::printf("%s: %d ranks as %s, %d on each %s, NCCL %s\n", benchmark_.c_str(), job_.size,
-              ranks_are(job_), job_.ranks_per_gpu, properties.name,
-              versions()["nccl"].get<std::string>().c_str());
+  std::printf("%s: %d ranks, %d on each %s, NCCL %s\n", benchmark_.c_str(), job_.size,
+              job_.ranks_per_gpu, properties.name, versions()["nccl"].get<std::string>().c_str());
 
   std::vector<std::string> groups;
   for (const Result& result : results_) append_once(groups, result.figure.group);
@@ -111,7 +108,6 @@ void Report::write_json(const std::string& card) const {
       {"card", card},
       {"versions", versions()},
       {"ranks", job_.size},
-      {"ranks_are", ranks_are(job_)},
       {"ranks_per_gpu", job_.ranks_per_gpu},
       {"lsa_team_size", team_size != nullptr ? std::strtol(team_size, nullptr, 10) : job_.size},
       {"samples", job_.options.samples}};

@@ -84,7 +84,7 @@ class Benchmark {
     check(cudaDeviceSynchronize());
   }
   ~Benchmark() {
-    job_.rendezvous();
+    Job::rendezvous();
     ncclDevCommDestroy(job_.nccl, &comm_);
   }
   Benchmark(const Benchmark&) = delete;
@@ -157,7 +157,7 @@ class Benchmark {
 int main(int argc, char** argv) {
   using namespace muster::bench;
   const char* description = "GIN on the transport plugin. Groups: barrier, latency, bandwidth.";
-  return run(argc, argv, description, Ranks::processes, [](const Job& job) {
+  return run(argc, argv, description, [](const Job& job) {
     if (job.size < 2) fail("this benchmark needs two ranks or more");
     Report report(job, "transport");
     const Benchmark benchmark(job, report);

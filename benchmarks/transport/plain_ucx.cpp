@@ -84,14 +84,14 @@ std::vector<double> plain_ucx_bandwidth(const Job& job, std::size_t size, int co
   if (job.rank < 2) connection.emplace(1 - job.rank);
 
   std::vector<double> samples = job.repeat([&] {
-    job.rendezvous();
+    Job::rendezvous();
     const auto start = std::chrono::steady_clock::now();
     for (int message = 0; message < count; ++message) {
       if (job.rank == 0) connection->send(sent.data(), size);
       if (job.rank == 1) connection->receive(received.data(), size);
     }
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    return 1e-9 * size * count / job.largest(elapsed.count());
+    return 1e-9 * size * count / Job::largest(elapsed.count());
   });
   if (job.rank == 1 && received != sent) fail("UCX delivered wrong data");
   return samples;

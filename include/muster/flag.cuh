@@ -29,9 +29,9 @@ MUSTER_DEVICE Status wait_until(Coop coop, const DeviceComm& comm, Condition con
                                  epoch,         options.sender,
                                  options.label, attachment_of(comm).topology.monitor};
   const Deadline<Gpu> deadline(options.timeout);
-  if (MUSTER_UNLIKELY(coop.any(!glance(Thread{}, roll, deadline)))) {
-    return agree(coop, spin(Thread{}, roll, deadline));
-  }
+  const bool soon = rises<Gpu>(roll, deadline.blind_polls());
+  if (acquire) Gpu::acquire_polled();  // pairs with the release in raise_flag
+  if (MUSTER_UNLIKELY(coop.any(!soon))) return agree(coop, spin(Thread{}, roll, deadline));
   return {};
 }
 

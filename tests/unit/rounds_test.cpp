@@ -161,12 +161,12 @@ TEST_P(Rounds, ARelaxedBarrierStillWaitsForEveryRank) {
 INSTANTIATE_TEST_SUITE_P(, Rounds, testing::ValuesIn(variants()),
                          testing::PrintToStringParamName());
 
-TEST(Lsa, AtMostAThreadForEachMemberFencesAndOnlyAsTheOrderAsks) {
+TEST(Lsa, OnlyTheWarpThatSignalsFencesAndOnlyAsTheOrderAsks) {
   for (const Order order : {Order::acquire, Order::release, Order::acq_rel}) {
     Cluster cluster({.ranks = 3});
-    cluster.launch(1, 5, [&](const Place& place) {
+    cluster.launch(1, 35, [&](const Place& place) {
       EXPECT_TRUE(cluster.open(place)->sync(order, Fence::none, {}));
-      const bool may_fence = place.coop.rank() < 3;
+      const bool may_fence = place.coop.rank() < 32;
       EXPECT_LE(Cpu::fences().releases, may_fence && order != Order::acquire ? 1 : 0);
       if (!may_fence || order == Order::release) {
         EXPECT_EQ(Cpu::fences().acquires, 0);

@@ -92,13 +92,8 @@ class GinProtocol {
     return first_channel_.shadow(view_.first_signal + view_.members.rank) + 1;
   }
 
-  /// Works out the calling thread's first item of a direct step, which is usually its only one.
   template <class Coop>
-  MUSTER_DEVICE void bind(const Coop& coop) {
-    if (!valid() || coop.rank() < 0 || coop.rank() >= view_.members.size) return;
-    first_item_ = coop.rank();
-    first_route_ = route(GinStep::direct(view_.members, true), first_item_);
-  }
+  MUSTER_DEVICE void bind(const Coop& /*coop*/) {}
 
   /// Each signal has its own epoch, in its shadow.
   MUSTER_DEVICE std::uint32_t load_epoch() const { return 0; }
@@ -117,8 +112,7 @@ class GinProtocol {
     MUSTER_ROLLED
     while (true) {
       Roll roll(*this, state.round);
-      // Data that a fence let land is of no use without an acquire.
-      roll.acquire = has(roll.step.last() ? order : relay, Order::acquire) || fence != Fence::none;
+      roll.acquire = acquires(roll.step.last() ? order : relay, fence);
       Status mine = spin(coop, roll, deadline);
       if (roll.step.last() && has(fence, Fence::get)) {
         // A flush towards a late peer may not end, so a timed wait first makes sure none is late.
@@ -133,22 +127,35 @@ class GinProtocol {
     }
   }
 
-  /// Beside a flight over the network there is nothing to gain.
-  MUSTER_DEVICE bool has_shortcut(Fence /*fence*/) const { return false; }
-  template <class... Arguments>
-  MUSTER_DEVICE bool shortcut(const Arguments&... /*arguments*/) const {
-    return false;
+  /// One direct step on one context, with a thread for each member. A Get fence has none: its flush
+  /// overlaps with the polls of wait(), which saves more.
+  template <class Coop>
+  MUSTER_DEVICE bool has_shortcut(const Coop& coop, Fence fence) const {
+    const Round round(Order::relaxed, fence);
+    return !has(fence, Fence::get) && is_direct(fence) && contexts_of(round) == 1 &&
+           view_.members.size <= coop.size();
+  }
+
+  /// Such a round as one run of instructions. The general loops add half a microsecond to it.
+  template <class Coop>
+  MUSTER_DEVICE bool shortcut(const Coop& coop, const SessionState& state, Order order,
+                              bool allowed, Timeout timeout) const {
+    if (!allowed) return false;
+    const Fence fence = state.round.fence();
+    const GinStep step = GinStep::direct(view_.members, fences_puts(fence));
+    bool late = false;
+    if (coop.rank() < step.peers()) {
+      release(order);
+      const Flag flag{first_channel_, view_.first_signal + step.slot_in(coop.rank()),
+                      signal(first_channel_, step, coop.rank()), acquires(order, fence)};
+      late = !rises<Machine>(flag, blind_polls(timeout));
+      if (flag.acquire) Machine::acquire_polled();  // pairs with the sender's release
+    }
+    return !coop.any(late);
   }
 
  private:
   using Channel = typename Network::Channel;
-
-  /// Whom an item signals, and the signals that it sends and awaits.
-  struct Route {
-    int receiver;
-    std::uint32_t out;
-    std::uint32_t in;
-  };
 
   struct Flag {
     Channel channel;
@@ -174,26 +181,17 @@ class GinProtocol {
     MUSTER_DEVICE int context_number(int item) const {
       int number = 0;
       MUSTER_ROLLED
-      for (; item >= step.peers(); item -= step.peers()) ++number;
+      for (; MUSTER_UNLIKELY(item >= step.peers()); item -= step.peers()) ++number;
       return number;
     }
     MUSTER_DEVICE int peer(int item) const { return item - context_number(item) * step.peers(); }
-
-    struct Item {
-      Channel channel;
-      Route route;
-    };
-    MUSTER_DEVICE Item at(int item) const {
-      if (MUSTER_LIKELY(item == barrier.first_item_ && item < step.peers() && step.is_direct())) {
-        return {barrier.first_channel_, barrier.first_route_};
-      }
-      return {barrier.network_.channel(barrier.view_.contexts.first + context_number(item)),
-              barrier.route(step, peer(item))};
+    MUSTER_DEVICE Channel channel(int item) const {
+      return barrier.network_.channel(barrier.view_.contexts.first + context_number(item));
     }
-
     MUSTER_DEVICE Flag flag(int item) const {
-      const auto [channel, route] = at(item);
-      return {channel, route.in, Machine::load_own(channel.shadow(route.in)), acquire};
+      const Channel on = channel(item);
+      const std::uint32_t signal = barrier.view_.first_signal + step.slot_in(peer(item));
+      return {on, signal, Machine::load_own(on.shadow(signal)), acquire};
     }
     MUSTER_DEVICE int rank(int item) const {
       return barrier.view_.members.world_rank(step.sender(peer(item)));
@@ -203,16 +201,22 @@ class GinProtocol {
     MUSTER_DEVICE Label label() const { return barrier.view_.label; }
   };
 
-  MUSTER_DEVICE Route route(const GinStep& step, int peer) const {
-    return {view_.members.world_rank(step.receiver(peer)), view_.first_signal + step.slot_out(peer),
-            view_.first_signal + step.slot_in(peer)};
+  MUSTER_DEVICE static void release(Order order) {
+    if (has(order, Order::release)) Machine::fence_release();  // pairs with the receivers' acquire
+  }
+
+  /// Data that a fence let land is of no use without an acquire.
+  MUSTER_DEVICE static bool acquires(Order order, Fence fence) {
+    return has(order, Order::acquire) || fence != Fence::none;
+  }
+
+  MUSTER_DEVICE bool is_direct(Fence fence) const {
+    return fences_puts(fence) || view_.fan_out == GinView::as_nccl ||
+           view_.members.size <= view_.fan_out;
   }
 
   MUSTER_DEVICE GinStep step_of(Round round) const {
-    const bool puts = fences_puts(round.fence());
-    if (puts || view_.fan_out == GinView::as_nccl || view_.members.size <= view_.fan_out) {
-      return GinStep::direct(view_.members, puts);
-    }
+    if (is_direct(round.fence())) return GinStep::direct(view_.members, fences_puts(round.fence()));
     return GinStep::logarithmic(view_.members, view_.fan_out, static_cast<int>(round.step()));
   }
 
@@ -226,21 +230,26 @@ class GinProtocol {
   template <class Coop>
   MUSTER_DEVICE void send(const Coop& coop, const Roll& roll, Order order) const {
     if (coop.rank() >= roll.count()) return;
-    if (has(order, Order::release)) Machine::fence_release();  // pairs with the acquire in wait
+    release(order);
     MUSTER_ROLLED
     for (int item = coop.rank(); item < roll.count(); item += coop.size()) {
-      const auto [channel, route] = roll.at(item);
-      channel.signal(route.receiver, route.out);
-      std::uint32_t* epoch = channel.shadow(route.in);
-      Machine::store_relaxed(epoch, Machine::load_own(epoch) + 1);
+      signal(roll.channel(item), roll.step, roll.peer(item));
     }
+  }
+
+  /// Signals one peer. Commits and returns the epoch of the signal that comes back.
+  MUSTER_DEVICE std::uint32_t signal(const Channel& channel, const GinStep& step, int peer) const {
+    channel.signal(view_.members.world_rank(step.receiver(peer)),
+                   view_.first_signal + step.slot_out(peer));
+    std::uint32_t* shadow = channel.shadow(view_.first_signal + step.slot_in(peer));
+    const std::uint32_t epoch = Machine::load_own(shadow) + 1;
+    Machine::commit(shadow, epoch);
+    return epoch;
   }
 
   Network network_;
   GinView view_;
   Channel first_channel_;
-  int first_item_ = -1;
-  Route first_route_{};
 };
 
 }  // namespace muster::detail

@@ -71,7 +71,6 @@ class GinStep {
   }
 
   MUSTER_HOST_DEVICE constexpr int peers() const { return peers_; }
-  MUSTER_HOST_DEVICE constexpr bool is_direct() const { return first_slot_ < 0; }
   MUSTER_HOST_DEVICE constexpr bool last() const { return last_; }
 
   MUSTER_HOST_DEVICE constexpr int receiver(int peer) const {
@@ -83,10 +82,10 @@ class GinStep {
 
   /// Each slot has a single sender, so its count is that sender's number of rounds.
   MUSTER_HOST_DEVICE constexpr int slot_out(int peer) const {
-    return is_direct() ? rank_ : first_slot_ + peer;
+    return first_slot_ < 0 ? rank_ : first_slot_ + peer;
   }
   MUSTER_HOST_DEVICE constexpr int slot_in(int peer) const {
-    return is_direct() ? sender(peer) : first_slot_ + peer;
+    return first_slot_ < 0 ? sender(peer) : first_slot_ + peer;
   }
 
  private:

@@ -49,7 +49,7 @@ class HierarchicalProtocol {
   MUSTER_DEVICE void arrive(const Coop& coop, SessionState& state, Order order,
                             bool allowed) const {
     if (needs_network(state.round.fence())) {
-      bound_gin(coop, state.round.fence()).arrive(coop, state, order, allowed);
+      gin(state.round.fence()).arrive(coop, state, order, allowed);
     } else {
       enter_lsa_step(coop, state, order, allowed);
     }
@@ -61,26 +61,48 @@ class HierarchicalProtocol {
     const Fence fence = state.round.fence();
     if (state.round.step() != Round::lsa_step) {
       const Order relay = state.round.relay_order(order);
-      if (const Status status = bound_gin(coop, fence).wait(coop, state, relay, deadline); !status)
+      if (const Status status = gin(fence).wait(coop, state, relay, deadline); !status)
         return status;
       enter_lsa_step(coop, state, relay, true);
     }
-    const bool fenced = view_.has_gin && fence != Fence::none;
-    return inner_.wait(coop, state, fenced ? Order::acquire : order, deadline);
+    return inner_.wait(coop, state, last_order(order, fence), deadline);
   }
 
-  MUSTER_DEVICE bool has_shortcut(Fence fence) const {
-    return !needs_network(fence) && inner_.has_shortcut(fence);
+  template <class Coop>
+  MUSTER_DEVICE bool has_shortcut(const Coop& coop, Fence fence) const {
+    if (!needs_network(fence)) return inner_.has_shortcut(coop, fence);
+    return gin(fence).has_shortcut(coop, fence) &&
+           (view_.inner.size == 1 || inner_.has_shortcut(coop, fence));
   }
 
   template <class Coop>
   MUSTER_DEVICE bool shortcut(const Coop& coop, SessionState& state, Order order, bool allowed,
                               Timeout timeout) const {
+    const Fence fence = state.round.fence();
+    if (!needs_network(fence)) {
+      state.round.go_to(Round::lsa_step);
+      return inner_.shortcut(coop, state, order, allowed, timeout);
+    }
+    const Order relay = state.round.relay_order(order);
+    if (!gin(fence).shortcut(coop, state, halves(order, relay), allowed, timeout)) return false;
+    if (view_.inner.size == 1) return true;
     state.round.go_to(Round::lsa_step);
-    return inner_.shortcut(coop, state, order, allowed, timeout);
+    return inner_.shortcut(coop, state, halves(relay, last_order(order, fence)), true, timeout);
   }
 
  private:
+  /// The release of one order with the acquire of another.
+  MUSTER_DEVICE static Order halves(Order arrive, Order wait) {
+    if (has(wait, Order::acquire))
+      return has(arrive, Order::release) ? Order::acq_rel : Order::acquire;
+    return has(arrive, Order::release) ? Order::release : Order::relaxed;
+  }
+
+  /// Data that a fence let land on an LSA peer is of no use without an acquire.
+  MUSTER_DEVICE Order last_order(Order order, Fence fence) const {
+    return view_.has_gin && fence != Fence::none ? Order::acquire : order;
+  }
+
   MUSTER_DEVICE bool needs_network(Fence fence) const {
     return view_.has_gin && (view_.outer.members.size > 1 || fence != Fence::none);
   }
@@ -97,13 +119,6 @@ class HierarchicalProtocol {
     GinView view = view_.outer;
     if (has(fence, Fence::put)) view = view_.senders;
     return {network_, view};
-  }
-
-  template <class Coop>
-  MUSTER_DEVICE GinProtocol<Machine, Network> bound_gin(const Coop& coop, Fence fence) const {
-    GinProtocol<Machine, Network> protocol = gin(fence);
-    protocol.bind(coop);
-    return protocol;
   }
 
   Network network_;

@@ -100,7 +100,10 @@ class LsaProtocol {
     return agree(coop, glance(coop, roll, deadline) ? Status{} : spin(coop, roll, deadline));
   }
 
-  MUSTER_DEVICE bool has_shortcut(Fence /*fence*/) const { return in_step_; }
+  template <class Coop>
+  MUSTER_DEVICE bool has_shortcut(const Coop& /*coop*/, Fence /*fence*/) const {
+    return in_step_;
+  }
 
   /// The usual round as one run of instructions, with one branch after it for all that is rare.
   template <class Coop>

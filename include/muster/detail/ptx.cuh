@@ -51,7 +51,7 @@ struct Gpu {
     return value;
   }
 
-  /// An epoch. Peers read it only to find who is late, so it needs no order.
+  /// An epoch. Peers read it at most to find who is late, so it needs no order.
   MUSTER_DEVICE static void commit(std::uint32_t* word, std::uint32_t epoch) {
     asm volatile("// mark: epoch\n\tst.relaxed.sys.global.u32 [%0], %1;" ::"l"(word), "r"(epoch)
                  : "memory");
@@ -141,13 +141,15 @@ struct Gpu {
     return value;
   }
 
-  /// Keeps an address in registers. nvcc would work it out again at each use, after the fence.
+  /// Keeps an address in registers. ptxas would work it out again at each use, between a fence and
+  /// its flag, but it does not repeat a bit reversal.
   template <class T>
   MUSTER_DEVICE static T* pin(T* address) {
-#ifndef __clang__
-    asm("" : "+l"(address));
-#endif
-    return address;
+    const auto bits = reinterpret_cast<std::uintptr_t>(address);
+    const auto same = [](std::uint32_t word) {
+      return __brev(__byte_perm(__brev(word), 0, 0x3210));
+    };
+    return reinterpret_cast<T*>(std::uint64_t{same(bits >> 32)} << 32 | same(bits));
   }
 
   /// A polling warp waits on its load anyway.

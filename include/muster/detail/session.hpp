@@ -10,7 +10,7 @@
 //   uint32_t load_epoch()
 //   void arrive(coop, state, order, allowed)    follows a coop sync; stores nothing unless allowed
 //   Status wait(coop, state, order, deadline)   ends in a coop sync
-//   bool has_shortcut(fence)
+//   bool has_shortcut(coop, fence)
 //   bool shortcut(coop, state, order, allowed, timeout)    arrive, and a brief try at wait
 #pragma once
 
@@ -140,7 +140,7 @@ class Session {
     if (!coop_.valid()) return refusal();
     const bool allowed = may_begin(order, fence);
     SessionState next = begin(order, fence);
-    if (MUSTER_UNLIKELY(!protocol_.has_shortcut(fence))) {
+    if (MUSTER_UNLIKELY(!protocol_.has_shortcut(coop_, fence))) {
       protocol_.arrive(coop_, next, order, allowed);
     } else if (MUSTER_LIKELY(protocol_.shortcut(coop_, next, order, allowed, timeout))) {
       state_ = {next.epoch, {}};

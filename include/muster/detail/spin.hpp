@@ -112,7 +112,8 @@ MUSTER_DEVICE Status blame(const Coop& coop, const Roll& roll, int item) {
 
 /// Polls a flag until it rises, `polls` are used up, or the deadline passes.
 template <class Machine, class Flag>
-MUSTER_DEVICE bool rises(const Flag& flag, int polls, const Deadline<Machine>& deadline) {
+MUSTER_DEVICE bool rises(const Flag& flag, int polls,
+                         const Deadline<Machine>& deadline = Deadline<Machine>(Timeout{})) {
   MUSTER_ROLLED
   while (!flag.raised()) {
     if (--polls == 0 || deadline.passed()) return false;
@@ -128,20 +129,19 @@ MUSTER_DEVICE bool glance(const Coop& coop, const Roll& roll, const Deadline<Mac
   /// Two items, whose loads are in flight together.
   struct Pair {
     decltype(roll.flag(0)) first, second;
-    bool has_second;
 
     MUSTER_DEVICE bool raised() const {
       const bool one = first.raised();
-      const bool other = !has_second || second.raised();
+      const bool other = second.raised();
       return one && other;
     }
   };
   if (coop.rank() >= roll.count()) return true;
   MUSTER_ROLLED
   for (int item = coop.rank(); item < roll.count(); item += 2 * coop.size()) {
-    const bool has_second = item + coop.size() < roll.count();
-    const Pair pair{roll.flag(item), roll.flag(has_second ? item + coop.size() : item), has_second};
-    if (!rises(pair, deadline.blind_polls(), Deadline<Machine>(Timeout{}))) return false;
+    const int next = item + coop.size();
+    const Pair pair{roll.flag(item), roll.flag(next < roll.count() ? next : item)};
+    if (!rises<Machine>(pair, deadline.blind_polls())) return false;
   }
   if (roll.acquire) Machine::acquire_polled();
   return true;
