@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 #include <utility>
 
 namespace muster::bench {
@@ -51,7 +52,6 @@ Job::Job(Options chosen) : options(std::move(chosen)) {
   int devices = 0;
   check(cudaGetDeviceCount(&devices));
   check(cudaSetDevice(host_rank % devices));
-  check(cudaSetDeviceFlags(cudaDeviceScheduleYield));  // leaves the cores to NCCL's threads
   ranks_per_gpu = (host_size + devices - 1) / devices;
 
   ncclUniqueId id;
@@ -72,12 +72,17 @@ bool Job::wants(const std::string& group) const {
 }
 
 double Job::time(const std::function<void()>& enqueue) const {
-  // Not with events: once three or more streams of a GPU have one queued behind a running kernel,
+  // Not with events: once three or more streams of a GPU have work queued behind a running kernel,
   // a system-wide fence in those kernels takes two to three times as long.
   rendezvous();
   const auto start = std::chrono::steady_clock::now();
   enqueue();
   check(cudaGetLastError());
+  // With a transport plugin, NCCL's progress threads need the cores.
+  static const bool sleeps = std::getenv("NCCL_RMA_PLUGIN") != nullptr;
+  while (sleeps && cudaStreamQuery(stream) == cudaErrorNotReady) {
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
   check(cudaStreamSynchronize(stream));
   const std::chrono::duration<double, std::micro> elapsed =
       std::chrono::steady_clock::now() - start;
@@ -99,13 +104,25 @@ std::vector<double> Job::time_in_graph(int calls, const std::function<void()>& e
   for (int call = 0; call < calls; ++call) enqueue();
   check(cudaStreamEndCapture(stream, &captured));
   check(cudaGraphInstantiate(&graph, captured));
-  constexpr int replays = 4;  // all but the first are launched while another runs
+  cudaEvent_t start = nullptr;
+  cudaEvent_t stop = nullptr;
+  check(cudaEventCreate(&start));
+  check(cudaEventCreate(&stop));
   std::vector<double> values = repeat([&] {
-    const double elapsed = time([&] {
-      for (int replay = 0; replay < replays; ++replay) check(cudaGraphLaunch(graph, stream));
+    // An untimed replay lines the ranks up, and hides the launch of the timed one. Events do no
+    // harm here: a graph's own kernels are queued behind the running one anyway.
+    time([&] {
+      check(cudaGraphLaunch(graph, stream));
+      check(cudaEventRecord(start, stream));
+      check(cudaGraphLaunch(graph, stream));
+      check(cudaEventRecord(stop, stream));
     });
-    return elapsed / (replays * calls);
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start, stop));
+    return largest(1e3 * milliseconds) / calls;
   });
+  check(cudaEventDestroy(stop));
+  check(cudaEventDestroy(start));
   check(cudaGraphExecDestroy(graph));
   check(cudaGraphDestroy(captured));
   return values;

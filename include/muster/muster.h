@@ -87,7 +87,7 @@ typedef struct muster_stall_t {
 MUSTER_API muster_result_t muster_monitor_create(int rank, double stall_seconds, int print_stalls,
                                                  muster_monitor_t** monitor);
 
-/* No kernel may still use it. Null is allowed. */
+/* No kernel may still use it. Null is allowed. A communicator's own monitor is refused. */
 MUSTER_API muster_result_t muster_monitor_destroy(muster_monitor_t* monitor);
 
 /* The value to store in ncclDevComm::abortFlag, so that sessions on it use this monitor. */
@@ -221,7 +221,7 @@ MUSTER_API muster_result_t muster_buffer_allocate(muster_comm_t* comm, size_t by
 /* Not collective. No rank's kernels may still use it. Null is allowed. */
 MUSTER_API muster_result_t muster_buffer_free(muster_buffer_t* buffer);
 
-/* Describes a buffer's window, or one that the caller registered with NCCL. */
+/* Describes a buffer's window, or one that the caller registered on the same NCCL communicator. */
 MUSTER_API muster_result_t muster_window_info(const muster_comm_t* comm, ncclWindow_t window,
                                               muster_window_info_t* info);
 

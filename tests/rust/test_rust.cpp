@@ -16,10 +16,7 @@ std::vector<std::uint32_t> run(const Rank& rank, const char* name) {
   const Buffer<std::uint32_t> words = comm.allocate<std::uint32_t>(6);
   const Buffer<std::uint32_t> results = comm.allocate<std::uint32_t>(6);
 
-  cudaLibrary_t library = nullptr;
-  cudaKernel_t kernel = nullptr;
-  check(cudaLibraryLoadData(&library, rust_test_kernels, {}, {}, 0, {}, {}, 0));
-  check(cudaLibraryGetKernel(&kernel, library, name));
+  cudaKernel_t kernel = find_kernel(rust_test_kernels, name);
   cudaFuncAttributes attributes;
   check(cudaFuncGetAttributes(&attributes, kernel));  // loads it, before any rank spins
   rank.rendezvous();

@@ -303,6 +303,21 @@ TEST(Timeouts, TheLowestOfSeveralLateRanksIsNamed) {
   }
 }
 
+TEST(Timeouts, KeepAFraction) {
+  EXPECT_EQ(Timeout::seconds(0.5).in_nanoseconds(), 500'000'000U);
+  EXPECT_EQ(Timeout::milliseconds(0.3).in_nanoseconds(), 300'000U);
+  EXPECT_EQ(Timeout::microseconds(1.5F).in_nanoseconds(), 1500U);
+  EXPECT_EQ(Timeout::seconds(-1.0).in_nanoseconds(), 0U);
+  EXPECT_FALSE(Timeout::seconds(1e300).limited());
+}
+
+TEST(Teams, ANegativePositionIsNoBuiltInTeam) {
+  for (const int position : {-1, -2, -3}) {
+    EXPECT_LT(static_cast<int>(declared_team(position)), 0);
+    EXPECT_LT(static_cast<int>(declared_hierarchy(position)), 0);
+  }
+}
+
 TEST(Timeouts, OneTooLongToAddToAClockIsNoLimit) {
   EXPECT_FALSE(Timeout::nanoseconds(~std::uint64_t{0} - 1).limited());
   EXPECT_FALSE(Timeout::seconds(std::uint64_t{1} << 40).limited());

@@ -37,7 +37,7 @@ MUSTER_DEVICE_API muster_barrier_t muster_lsa_barrier(int32_t team, uint32_t ind
 
 MUSTER_DEVICE_API muster_session_t muster_lsa_open(muster_device_comm_t comm, muster_coop_t coop,
                                                    muster_barrier_t barrier) {
-  abi::load_now(view(comm, barrier));
+  abi::bind_now(coop, view(comm, barrier));
   return abi::open(coop, protocol(comm, barrier));
 }
 

@@ -69,7 +69,7 @@ MUSTER_DEVICE_API muster_barrier_t muster_barrier(int32_t hierarchy, uint32_t in
 
 MUSTER_DEVICE_API muster_session_t muster_open(muster_device_comm_t comm, muster_coop_t coop,
                                                muster_barrier_t barrier) {
-  abi::load_now(hierarchical_view(comm, barrier).inner);
+  abi::bind_now(coop, hierarchical_view(comm, barrier).inner);
   return abi::open(coop, hierarchical(comm, barrier));
 }
 

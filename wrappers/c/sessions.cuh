@@ -5,10 +5,12 @@
 
 namespace muster::abi {
 
-/// Makes open need what later calls need, so that their loads have an earlier one to merge into.
-MUSTER_DEVICE void load_now(const detail::LsaView& view) {
-  detail::keep_alive(view.peer_stride + view.size + view.rank +
-                     reinterpret_cast<std::uintptr_t>(view.multicast));
+/// Makes open work out what later calls need, so that the optimiser has earlier values to merge
+/// theirs into. Not every compiler would move them out of a loop by itself.
+MUSTER_DEVICE void bind_now(muster_coop_t coop, const detail::LsaView& view) {
+  detail::GpuLsaProtocol protocol(view);
+  protocol.bind(AnyCoop::from_bits(coop));
+  protocol.visit_bound([](std::uint64_t value) { detail::keep_alive(value); });
 }
 
 template <class Protocol>

@@ -22,7 +22,7 @@ set(fatbin ${PROJECT_BINARY_DIR}/lib/libmuster_device_lto.fatbin)
 add_custom_command(OUTPUT ${fatbin}
   DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/muster_device.cu DEPFILE muster_device.d
   COMMAND ${CMAKE_CUDA_COMPILER} $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>
-          -std=c++17 -DNDEBUG -rdc=true -fatbin ${images}
+          -std=c++17 -DNDEBUG -DMUSTER_LTO_IR -rdc=true -fatbin ${images}
           $<$<BOOL:${MUSTER_WERROR}>:--Werror=all-warnings>
           -I${PROJECT_SOURCE_DIR}/include -I${NCCL_INCLUDE_DIR} -MD -MF muster_device.d
           muster_device.cu -o ${fatbin}

@@ -16,7 +16,7 @@ struct LsaRecord {
   static constexpr int note_word = 1;
   static constexpr int inbox_word = line_bytes / sizeof(std::uint32_t);
 
-  MUSTER_HOST_DEVICE static constexpr std::uint32_t bytes(int team_size) {
+  MUSTER_HOST_DEVICE static constexpr std::uint32_t bytes(std::uint32_t team_size) {
     return line_bytes * (1 + (team_size + inbox_word - 1) / inbox_word);
   }
 };
@@ -113,6 +113,8 @@ MUSTER_HOST_DEVICE LsaView lsa_view(const Topology& topology, const TeamRecord& 
         reinterpret_cast<std::uintptr_t>(records) +
         std::uintptr_t{label.index} * LsaRecord::bytes(team.size) + number * sizeof(std::uint32_t));
   };
+  std::uint32_t* multicast = word(team.multicast_records, LsaRecord::inbox_word);
+  if (multicast == nullptr) __builtin_unreachable();  // spares multimem() a second test
   return {label.index < team.lsa_barriers,
           team.size,
           team.rank,
@@ -120,8 +122,7 @@ MUSTER_HOST_DEVICE LsaView lsa_view(const Topology& topology, const TeamRecord& 
           team.stride,
           team.peer_stride,
           word(team.records, LsaRecord::inbox_word),
-          team.multicast_records != nullptr ? word(team.multicast_records, LsaRecord::inbox_word)
-                                            : nullptr,
+          team.multicast_records != nullptr ? multicast : nullptr,
           word(team.records, LsaRecord::epoch_word),
           word(team.records, LsaRecord::note_word),
           topology.monitor,

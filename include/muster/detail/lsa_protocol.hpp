@@ -40,7 +40,8 @@ struct LsaView {
   }
   MUSTER_HOST_DEVICE std::uint32_t* flag_to(int item) const { return on_peer(item, inbox + rank); }
   MUSTER_HOST_DEVICE const std::uint32_t* flag_from(int item) const {
-    return inbox + static_cast<std::uint32_t>(multimem() ? 0 : peer(item));
+    const std::uint32_t slot = peer(item);
+    return inbox + (multimem() ? 0 : slot);
   }
 };
 
@@ -71,11 +72,25 @@ class LsaProtocol {
   template <class Coop>
   MUSTER_DEVICE void bind(const Coop& coop) {
     const int peers = view_.peer_count();
-    in_step_ = view_.valid && (view_.multimem() || (peers > 0 && peers <= coop.size()));
-    acts_ = coop.rank() < 32 || (coop.rank() & ~31) < peers;
-    const int item = coop.rank() < peers ? coop.rank() : 0;
-    in_ = Machine::pin(view_.flag_from(item));
-    out_ = Machine::pin(view_.multimem() ? view_.multicast : view_.flag_to(item));
+    // No branches, so that the optimiser can merge this with an earlier call of the C ABI.
+    const bool enough_threads =
+        static_cast<unsigned>(peers - 1) < static_cast<unsigned>(coop.size());
+    in_step_ = both(view_.valid, either(view_.multimem(), enough_threads));
+    acts_ = either(coop.rank() < 32, (coop.rank() & ~31) < peers);
+    if constexpr (Machine::keeps_addresses) {
+      const Flags flags = find_flags(coop);
+      flags_ = {Machine::pin(flags.in), Machine::pin(flags.out)};
+    }
+  }
+
+  /// Calls `visit` with each value that the usual round needs.
+  template <class Visit>
+  MUSTER_DEVICE void visit_bound(Visit visit) const {
+    visit(reinterpret_cast<std::uintptr_t>(flags_.in));
+    visit(reinterpret_cast<std::uintptr_t>(flags_.out));
+    visit(in_step_);
+    visit(acts_);
+    visit(epoch_step());
   }
 
   template <class Coop>
@@ -119,6 +134,12 @@ class LsaProtocol {
   }
 
  private:
+  /// What one thread polls, and where it signals.
+  struct Flags {
+    const std::uint32_t* in;
+    std::uint32_t* out;
+  };
+
   struct Flag {
     const std::uint32_t* word;
     std::uint32_t epoch;
@@ -150,8 +171,23 @@ class LsaProtocol {
     MUSTER_DEVICE Label label() const { return barrier.view_.label; }
   };
 
+  MUSTER_DEVICE static bool both(bool a, bool b) { return a && b; }
+  MUSTER_DEVICE static bool either(bool a, bool b) { return a || b; }
+
   MUSTER_DEVICE LsaView reloaded() const { return reload_(view_); }
   MUSTER_DEVICE std::uint32_t epoch_step() const { return view_.multimem() ? view_.size : 1; }
+
+  template <class Coop>
+  MUSTER_DEVICE Flags find_flags(const Coop& coop) const {
+    const int item = coop.rank() < view_.peer_count() ? coop.rank() : 0;
+    std::uint32_t* slot = view_.flag_to(item);
+    return {view_.flag_from(item), view_.multimem() ? view_.multicast : slot};
+  }
+
+  template <class Coop>
+  MUSTER_DEVICE Flags flags(const Coop& coop) const {
+    return Machine::keeps_addresses ? flags_ : find_flags(coop);
+  }
 
   /// The release pairs with the peers' acquire. The epoch is committed last, so that it travels in
   /// the shadow of the flag.
@@ -159,10 +195,12 @@ class LsaProtocol {
   MUSTER_DEVICE void signal(const Coop& coop, std::uint32_t epoch, Order order,
                             bool allowed) const {
     const bool release = has(order, Order::release);
+    std::uint32_t* out = flags(coop).out;
     if (release) Machine::prepare_to_publish();
-    if (allowed && !view_.multimem()) Machine::publish(out_, epoch, release);
+    // Flat conditions, which become predicates: a branch here would delay the flag.
+    if (allowed && !view_.multimem()) Machine::publish(out, epoch, release);
     if (MUSTER_UNLIKELY(view_.multimem()) && allowed && coop.rank() == 0) {
-      Machine::publish_increment(out_, release);
+      Machine::publish_increment(out, release);
     }
     if (allowed) Machine::commit(view_.epoch, epoch);
   }
@@ -170,7 +208,7 @@ class LsaProtocol {
   /// Whether the calling thread's flag rises within so many polls.
   template <class Coop>
   MUSTER_DEVICE bool hears(const Coop& coop, std::uint32_t epoch, Order order, int polls) const {
-    const Flag flag{in_, epoch, has(order, Order::acquire)};
+    const Flag flag{flags(coop).in, epoch, has(order, Order::acquire)};
     bool late = true;
     MUSTER_ROLLED
     do {
@@ -198,8 +236,7 @@ class LsaProtocol {
   Reload reload_;
   bool in_step_ = false;
   bool acts_ = false;
-  const std::uint32_t* in_ = nullptr;
-  std::uint32_t* out_ = nullptr;
+  Flags flags_{};
 };
 
 }  // namespace muster::detail

@@ -44,6 +44,14 @@ struct Gpu {
   /// Each such load empties the SM's L1 cache, but a two-way fence would cost far more.
   static constexpr bool polls_acquire = !MUSTER_ONE_WAY_FENCES;
 
+  /// Whether what a session works out when it opens is kept for its rounds. nvJitLink repeats that
+  /// work in each call of the C ABI, so there it is left to the warps that need it.
+#ifdef MUSTER_LTO_IR
+  static constexpr bool keeps_addresses = false;
+#else
+  static constexpr bool keeps_addresses = true;
+#endif
+
   /// A word that only this coop writes.
   MUSTER_DEVICE static std::uint32_t load_own(const std::uint32_t* word) {
     std::uint32_t value;
@@ -141,15 +149,19 @@ struct Gpu {
     return value;
   }
 
-  /// Keeps an address in registers. ptxas would work it out again at each use, between a fence and
-  /// its flag, but it does not repeat a bit reversal.
+  /// Keeps an address in registers. nvcc and ptxas would each work it out again at every use,
+  /// between a fence and its flag. The first stops at an asm, and the second at a bit reversal.
   template <class T>
   MUSTER_DEVICE static T* pin(T* address) {
-    const auto bits = reinterpret_cast<std::uintptr_t>(address);
     const auto same = [](std::uint32_t word) {
       return __brev(__byte_perm(__brev(word), 0, 0x3210));
     };
-    return reinterpret_cast<T*>(std::uint64_t{same(bits >> 32)} << 32 | same(bits));
+    std::uint64_t bits = reinterpret_cast<std::uintptr_t>(address);
+    bits = std::uint64_t{same(bits >> 32)} << 32 | same(bits);
+#ifndef __clang__  // which would not move an asm out of a loop
+    asm("" : "+l"(bits));
+#endif
+    return reinterpret_cast<T*>(bits);
   }
 
   /// A polling warp waits on its load anyway.

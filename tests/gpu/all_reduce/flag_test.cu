@@ -81,11 +81,7 @@ using Kernel = void (*)(DeviceComm, Symmetric<Window>);
 
 /// Runs the kernel and its C twin. `early` gives the status of the wait that cannot succeed.
 void expect_of_both(Kernel kernel, const char* twin_name, Status (*early)(const Comm&)) {
-  cudaLibrary_t library = nullptr;
-  cudaKernel_t twin = nullptr;
-  check(cudaLibraryLoadData(&library, test_flag_abi_kernels, nullptr, nullptr, 0, nullptr, nullptr,
-                            0));
-  check(cudaLibraryGetKernel(&twin, library, twin_name));
+  cudaKernel_t twin = find_kernel(test_flag_abi_kernels, twin_name);
   run_ranks(ranks, [&](const Rank& rank) {
     const Comm comm(rank.nccl);
     for (const bool in_c : {false, true}) {

@@ -7,16 +7,8 @@ extern "C" const unsigned long long test_bitcode_kernels[];
 namespace muster::test {
 
 const void* bitcode_kernel(Kind kind) {
-  static cudaLibrary_t library = [] {
-    cudaLibrary_t loaded = nullptr;
-    check(cudaLibraryLoadData(&loaded, test_bitcode_kernels, nullptr, nullptr, 0, nullptr, nullptr,
-                              0));
-    return loaded;
-  }();
   constexpr std::array names{"play_lsa", "play_gin", "play_hierarchical"};
-  cudaKernel_t kernel = nullptr;
-  check(cudaLibraryGetKernel(&kernel, library, names.at(static_cast<int>(kind))));
-  return kernel;
+  return find_kernel(test_bitcode_kernels, names.at(static_cast<int>(kind)));
 }
 
 Stage::Stage(const Rank& own, Subject tested, Config config) : rank(own), subject(tested) {

@@ -56,11 +56,7 @@ TEST(Gin, TheTemplatesPassDataRoundARing) {
 }
 
 TEST(Gin, TheBitcodePassesDataRoundARing) {
-  cudaLibrary_t library = nullptr;
-  cudaKernel_t kernel = nullptr;
-  check(
-      cudaLibraryLoadData(&library, test_gin_abi_kernel, nullptr, nullptr, 0, nullptr, nullptr, 0));
-  check(cudaLibraryGetKernel(&kernel, library, "pass_around"));
+  cudaKernel_t kernel = find_kernel(test_gin_abi_kernel, "pass_around");
   expect_ring([kernel](const Rank& rank, const Comm& comm, const Buffer<std::uint32_t>& words) {
     using Signature = void(std::uint64_t, ncclWindow_t, std::uint32_t*);
     rank.launch(reinterpret_cast<Signature*>(kernel), 1, 64, comm.device_handle(), words.window(),

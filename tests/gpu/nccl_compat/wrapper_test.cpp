@@ -62,17 +62,7 @@ constexpr Coop nccl_coops[] = {
     {CoopKind::nccl_cta, {all, all, all}},     tile,
 };
 
-const void* kernel_of(Subject subject) {
-  static cudaLibrary_t library = [] {
-    cudaLibrary_t loaded = nullptr;
-    check(cudaLibraryLoadData(&loaded, nccl_compat_kernels, nullptr, nullptr, 0, nullptr, nullptr,
-                              0));
-    return loaded;
-  }();
-  cudaKernel_t kernel = nullptr;
-  check(cudaLibraryGetKernel(&kernel, library, subject.kernel));
-  return kernel;
-}
+const void* kernel_of(Subject subject) { return find_kernel(nccl_compat_kernels, subject.kernel); }
 
 /// One rank's program: an ncclDevComm of its own, which a monitor watches. Muster's communicator
 /// only allocates the windows.

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <future>
 #include <map>
+#include <mutex>
 #include <string>
 
 namespace muster::test {
@@ -62,6 +63,17 @@ void check(ncclResult_t result, std::source_location where) {
   if (result != ncclSuccess) {
     die(place(where) + ncclGetErrorString(result) + ": " + ncclGetLastError(nullptr));
   }
+}
+
+cudaKernel_t find_kernel(const void* image, const char* name) {
+  static std::mutex mutex;
+  static std::map<const void*, cudaLibrary_t> libraries;
+  const std::scoped_lock lock(mutex);
+  cudaLibrary_t& library = libraries[image];
+  if (library == nullptr) check(cudaLibraryLoadData(&library, image, {}, {}, 0, {}, {}, 0));
+  cudaKernel_t kernel = nullptr;
+  check(cudaLibraryGetKernel(&kernel, library, name));
+  return kernel;
 }
 
 int lsa_team_size() { return chosen_team_size; }

@@ -17,6 +17,9 @@ namespace muster::test {
 void check(cudaError_t result, std::source_location where = std::source_location::current());
 void check(ncclResult_t result, std::source_location where = std::source_location::current());
 
+/// A kernel of an image from muster_add_kernel.
+cudaKernel_t find_kernel(const void* image, const char* name);
+
 /// The size given with --lsa-team-size, or 0 where all ranks form one LSA team.
 int lsa_team_size();
 

@@ -31,6 +31,8 @@ struct FenceCounts {
 
 class Cpu {
  public:
+  static constexpr bool keeps_addresses = true;
+
   /// A plain load, so that ThreadSanitizer reports a store that is not ordered with it.
   static std::uint32_t load_own(const std::uint32_t* word) { return *word; }
 
