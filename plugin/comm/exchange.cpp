@@ -18,7 +18,7 @@ std::vector<Ballot> gather(const Nccl& nccl, cudaStream_t stream, Ballot* memory
   const char* action = "compare notes with the other ranks";
   Ballot* own = memory + nccl.properties().rank;
   check(cudaMemcpyAsync(own, &mine, sizeof mine, cudaMemcpyHostToDevice, stream), action);
-  nccl.check(ncclAllGather(own, memory, sizeof mine, ncclUint8, nccl.comm(), stream), action);
+  nccl.finish(ncclAllGather(own, memory, sizeof mine, ncclUint8, nccl.comm(), stream), action);
   check(cudaStreamSynchronize(stream), action);
   check(cudaMemcpyAsync(all.data(), memory, bytes, cudaMemcpyDeviceToHost, stream), action);
   check(cudaStreamSynchronize(stream), action);
@@ -35,7 +35,7 @@ Exchange::Exchange(const Nccl& nccl)
   ballots_.reset(memory);
   // Now and then, making a stream waits until the device is idle. A thread that shares the device
   // must not be spinning in the first all-gather by then.
-  nccl.meet_on_hosts();
+  nccl.meet_if_sharing_gpus();
 }
 
 void Exchange::agree(const char* action, const std::function<std::vector<Term>()>& attempt) const {

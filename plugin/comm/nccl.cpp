@@ -1,5 +1,6 @@
 #include "nccl.hpp"
 
+#include <cstdlib>
 #include <thread>
 
 #include "error.hpp"
@@ -46,10 +47,12 @@ Nccl::Nccl(ncclComm_t comm) : comm_(comm) {
                 "NCCL_DEBUG=INFO says which is missing");
 }
 
-void Nccl::meet_on_hosts() const {
+void Nccl::meet_if_sharing_gpus() const {
+  const char* sharing = std::getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+  if (sharing == nullptr || std::strtol(sharing, nullptr, 0) == 0) return;
   // A split that no rank joins makes nothing, but waits to hear from them all.
   ncclComm_t none = nullptr;
-  check(ncclCommSplit(comm_, NCCL_SPLIT_NOCOLOR, 0, &none, nullptr), "meet the other ranks");
+  finish(ncclCommSplit(comm_, NCCL_SPLIT_NOCOLOR, 0, &none, nullptr), "meet the other ranks");
 }
 
 Position Nccl::position(int gin) const {
@@ -71,12 +74,18 @@ Position Nccl::position(int gin) const {
           static_cast<muster_gin_connections_t>(gin)};
 }
 
-void Nccl::check(ncclResult_t result, const std::string& action) const {
+ncclResult_t Nccl::await(ncclResult_t result) const {
+  // Some calls on a non-blocking communicator report success while they are still in progress.
+  if (result == ncclSuccess) result = ncclInProgress;
   while (result == ncclInProgress) {
     std::this_thread::yield();
     if (const ncclResult_t query = ncclCommGetAsyncError(comm_, &result); query != ncclSuccess)
       result = query;
   }
+  return result;
+}
+
+void Nccl::check(ncclResult_t result, const std::string& action) const {
   if (result != ncclSuccess) {
     throw Failure(MUSTER_ERROR_NCCL, "cannot ", action, ": ", ncclGetErrorString(result), ". ",
                   ncclGetLastError(comm_));
@@ -85,7 +94,7 @@ void Nccl::check(ncclResult_t result, const std::string& action) const {
 
 NcclDeviceComm::NcclDeviceComm(const Nccl& nccl, int version, const muster_config_t& config,
                                muster_gin_connections_t gin, int signals, bool multimem)
-    : comm_(nccl.comm()) {
+    : nccl_(nccl) {
   ncclDevCommRequirements requirements = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
   requirements.version = version;
   requirements.lsaMultimem = multimem;
@@ -100,9 +109,9 @@ NcclDeviceComm::NcclDeviceComm(const Nccl& nccl, int version, const muster_confi
         gin == MUSTER_GIN_FULL ? NCCL_GIN_CONNECTION_FULL : NCCL_GIN_CONNECTION_RAIL;
     action += " (if the GIN backend has no strong signals, turn gin_strong_signals off)";
   }
-  nccl.check(ncclDevCommCreate(comm_, &requirements, get()), action);
+  nccl.finish(ncclDevCommCreate(nccl.comm(), &requirements, get()), action);
 }
 
-NcclDeviceComm::~NcclDeviceComm() { ncclDevCommDestroy(comm_, get()); }
+NcclDeviceComm::~NcclDeviceComm() { nccl_.await(ncclDevCommDestroy(nccl_.comm(), get())); }
 
 }  // namespace muster::host

@@ -25,12 +25,15 @@ class Nccl {
   /// Throws if NCCL cannot make the GIN connections that are asked for.
   Position position(int gin) const;
 
-  /// Collective: a barrier that launches no kernel.
-  void meet_on_hosts() const;
+  /// Collective. Where NCCL lets ranks share a GPU, a barrier that launches no kernel.
+  void meet_if_sharing_gpus() const;
 
-  /// Throws on an error, after waiting for a non-blocking communicator to finish the call.
-  /// `action` completes "cannot ...".
+  /// Throws on an error. `action` completes "cannot ...".
   void check(ncclResult_t result, const std::string& action) const;
+
+  /// The result of a collective call, once a non-blocking communicator has finished it.
+  ncclResult_t await(ncclResult_t result) const;
+  void finish(ncclResult_t result, const std::string& action) const { check(await(result), action); }
 
  private:
   ncclComm_t comm_;
@@ -54,7 +57,7 @@ class NcclDeviceComm {
  private:
   ncclDevComm* get() { return reinterpret_cast<ncclDevComm*>(bytes_.data()); }
 
-  ncclComm_t comm_;
+  const Nccl& nccl_;
   alignas(ncclDevComm) Bytes bytes_{};
 };
 

@@ -182,7 +182,8 @@ void StreamBarrier::enqueue(cudaStream_t stream, const muster_stream_options_t* 
       .attrs = &overlap,
       .numAttrs = options.dependent_launch != 0 && has_dependent_launch_ ? 1U : 0U};
   cudaError_t result = cudaSuccess;
-  if (has_gin && (storage_.outer.size > 1 || fence != Fence::none)) {
+  // A retry resumes the round with the fence that it began with, whichever it names.
+  if (has_gin && (storage_.outer.size > 1 || fence != Fence::none || request.retry)) {
     result = cudaLaunchKernelEx(&launch, network_stream_barrier, request, flags, views, nccl_);
   } else if (flags.count > 0 || request.retry || storage_.inner.size > 33) {
     result = cudaLaunchKernelEx(&launch, lsa_stream_barrier, request, flags,

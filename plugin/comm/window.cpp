@@ -21,11 +21,11 @@ Window::Window(const Nccl& nccl, const Exchange& exchange, std::size_t bytes) : 
     check(cudaMemsetAsync(memory, 0, padded, exchange.stream()), "zero a symmetric buffer");
     return std::vector<Term>{};
   });
-  nccl.check(ncclCommWindowRegister(nccl.comm(), data(), padded, &window_, NCCL_WIN_COLL_SYMMETRIC),
+  nccl.finish(ncclCommWindowRegister(nccl.comm(), data(), padded, &window_, NCCL_WIN_COLL_SYMMETRIC),
              "register a symmetric window");
 }
 
-Window::~Window() { ncclCommWindowDeregister(nccl_.comm(), window_); }
+Window::~Window() { nccl_.await(ncclCommWindowDeregister(nccl_.comm(), window_)); }
 
 muster_window_info_t describe_window(const Nccl& nccl, ncclWindow_t window, bool multimem) {
   const char* remedy = ": pass a buffer's, or one registered on the same NCCL communicator";

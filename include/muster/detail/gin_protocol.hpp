@@ -140,11 +140,10 @@ class GinProtocol {
   template <class Coop>
   MUSTER_DEVICE bool shortcut(const Coop& coop, const SessionState& state, Order order,
                               bool allowed, Timeout timeout) const {
-    if (!allowed) return false;
     const Fence fence = state.round.fence();
     const GinStep step = GinStep::direct(view_.members, fences_puts(fence));
-    bool late = false;
-    if (coop.rank() < step.peers()) {
+    bool late = !allowed;
+    if (allowed && coop.rank() < step.peers()) {
       release(order);
       const Flag flag{first_channel_, view_.first_signal + step.slot_in(coop.rank()),
                       signal(first_channel_, step, coop.rank()), acquires(order, fence)};

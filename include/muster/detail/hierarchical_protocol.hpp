@@ -59,7 +59,7 @@ class HierarchicalProtocol {
   MUSTER_DEVICE Status wait(const Coop& coop, SessionState& state, Order order,
                             const Deadline<Machine>& deadline) const {
     const Fence fence = state.round.fence();
-    if (state.round.step() != Round::lsa_step) {
+    if (needs_network(fence) && state.round.step() != Round::lsa_step) {
       const Order relay = state.round.relay_order(order);
       if (const Status status = gin(fence).wait(coop, state, relay, deadline); !status)
         return status;

@@ -215,7 +215,7 @@ class LsaProtocol {
       Machine::pause();
       late = !flag.raised();
       --polls;
-    } while (InStep<Coop>::any(coop, late) && polls > 0);
+    } while (InStep<Coop>::any(coop, both(late, polls > 0)));
     if (flag.acquire) Machine::acquire_polled();  // pairs with the peer's release
     return !late;
   }

@@ -140,7 +140,7 @@ class Session {
     if (!coop_.valid()) return refusal();
     const bool allowed = may_begin(order, fence);
     SessionState next = begin(order, fence);
-    if (MUSTER_UNLIKELY(!protocol_.has_shortcut(coop_, fence))) {
+    if (MUSTER_UNLIKELY(!protocol_.has_shortcut(coop_, next.round.fence()))) {
       protocol_.arrive(coop_, next, order, allowed);
     } else if (MUSTER_LIKELY(protocol_.shortcut(coop_, next, order, allowed, timeout))) {
       state_ = {next.epoch, {}};

@@ -104,7 +104,6 @@ void expect_of_both(Kernel kernel, const char* twin_name, Status (*early)(const 
       rank.finish();
     }
   });
-  check(cudaLibraryUnload(library));
 }
 
 TEST(Flags, PublishDataAndTimeOutWithTheirSender) {

@@ -132,6 +132,32 @@ TEST(Attach, AttachmentsAndSplitCommunicatorsStayApart) {
   });
 }
 
+TEST(Attach, ANonBlockingCommunicatorWorks) {
+  ncclUniqueId id;
+  check(ncclGetUniqueId(&id));
+  run_ranks(2, [&](const Rank& rank) {
+    ncclComm_t nccl = nullptr;
+    const auto finish = [&](ncclResult_t result) {
+      if (result != ncclInProgress) check(result);
+      do {
+        std::this_thread::yield();
+        check(ncclCommGetAsyncError(nccl, &result));
+      } while (result == ncclInProgress);
+      check(result);
+    };
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    finish(ncclCommInitRankConfig(&nccl, rank.size, id, rank.rank, &config));
+    {
+      const Comm comm(nccl);
+      const Buffer<int> buffer = comm.allocate<int>(1);
+      expect_works(rank, comm);
+    }
+    finish(ncclCommFinalize(nccl));
+    check(ncclCommDestroy(nccl));
+  });
+}
+
 TEST(Attach, ABarrierMayFollowAtOnce) {
   run_ranks(4, [](const Rank& rank) {
     for (int attempt = 0; attempt < 5; ++attempt) {

@@ -62,7 +62,6 @@ TEST(Gin, TheBitcodePassesDataRoundARing) {
     rank.launch(reinterpret_cast<Signature*>(kernel), 1, 64, comm.device_handle(), words.window(),
                 words.data() + 8);
   });
-  check(cudaLibraryUnload(library));
 }
 
 }  // namespace
