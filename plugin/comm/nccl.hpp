@@ -33,7 +33,9 @@ class Nccl {
 
   /// The result of a collective call, once a non-blocking communicator has finished it.
   ncclResult_t await(ncclResult_t result) const;
-  void finish(ncclResult_t result, const std::string& action) const { check(await(result), action); }
+  void finish(ncclResult_t result, const std::string& action) const {
+    check(await(result), action);
+  }
 
  private:
   ncclComm_t comm_;

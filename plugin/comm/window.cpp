@@ -21,8 +21,9 @@ Window::Window(const Nccl& nccl, const Exchange& exchange, std::size_t bytes) : 
     check(cudaMemsetAsync(memory, 0, padded, exchange.stream()), "zero a symmetric buffer");
     return std::vector<Term>{};
   });
-  nccl.finish(ncclCommWindowRegister(nccl.comm(), data(), padded, &window_, NCCL_WIN_COLL_SYMMETRIC),
-             "register a symmetric window");
+  nccl.finish(
+      ncclCommWindowRegister(nccl.comm(), data(), padded, &window_, NCCL_WIN_COLL_SYMMETRIC),
+      "register a symmetric window");
 }
 
 Window::~Window() { nccl_.await(ncclCommWindowDeregister(nccl_.comm(), window_)); }

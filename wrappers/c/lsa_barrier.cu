@@ -7,8 +7,15 @@ namespace {
 
 MUSTER_DEVICE detail::LsaView view(muster_device_comm_t comm, muster_barrier_t barrier) {
   const auto [team, context, index] = abi::BarrierName::unpack(barrier);
-  return detail::lsa_view(abi::topology_at(comm), abi::find(comm, Team{team}),
-                          detail::make_label(detail::WaitKind::lsa, team, index));
+  detail::LsaView view = detail::lsa_view(abi::topology_at(comm), abi::find(comm, Team{team}),
+                                          detail::make_label(detail::WaitKind::lsa, team, index));
+  if constexpr (detail::Gpu::keeps_addresses) {
+    // One register, in place of the three that these two were read from.
+    const std::uint32_t bits = detail::Gpu::pin((view.valid ? 1 : 0) | (view.multimem ? 2 : 0));
+    view.valid = (bits & 1) != 0;
+    view.multimem = (bits & 2) != 0;
+  }
+  return view;
 }
 
 struct Reload {
@@ -21,6 +28,9 @@ struct Reload {
     kept.world_stride = fresh.world_stride;
     kept.peer_stride = fresh.peer_stride;
     kept.monitor = fresh.monitor;
+    // Or what follows from these two would be worked out ahead of the loop, and kept.
+    kept.label.index = detail::opaque(kept.label.index);
+    kept.inbox = detail::opaque(kept.epoch) + detail::LsaRecord::inbox_word;
     return kept;
   }
 };

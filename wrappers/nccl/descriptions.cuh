@@ -61,10 +61,11 @@ class LsaDescription {
         rank_(view.rank) {}
 
   MUSTER_DEVICE detail::GpuLsaProtocol protocol(Fence /*fence*/) const {
-    return detail::GpuLsaProtocol(
-        {size_ != 0, size_, rank_, static_cast<int>(world_rank_), static_cast<int>(world_stride_),
-         peer_stride_ * peer_stride_unit, inbox_, multicast_, inbox_ + epoch_offset_,
-         inbox_ + note_offset_, monitor_, label(detail::WaitKind::lsa, index_)});
+    return detail::GpuLsaProtocol({size_ != 0, multicast_ != nullptr, size_, rank_,
+                                   static_cast<int>(world_rank_), static_cast<int>(world_stride_),
+                                   peer_stride_ * peer_stride_unit, inbox_, multicast_,
+                                   inbox_ + epoch_offset_, inbox_ + note_offset_, monitor_,
+                                   label(detail::WaitKind::lsa, index_)});
   }
   MUSTER_DEVICE const detail::MonitorPage* monitor() const { return monitor_; }
 

@@ -113,16 +113,15 @@ MUSTER_HOST_DEVICE LsaView lsa_view(const Topology& topology, const TeamRecord& 
         reinterpret_cast<std::uintptr_t>(records) +
         std::uintptr_t{label.index} * LsaRecord::bytes(team.size) + number * sizeof(std::uint32_t));
   };
-  std::uint32_t* multicast = word(team.multicast_records, LsaRecord::inbox_word);
-  if (multicast == nullptr) __builtin_unreachable();  // spares multimem() a second test
   return {label.index < team.lsa_barriers,
+          team.multicast_records != nullptr,
           team.size,
           team.rank,
           topology.rank,
           team.stride,
           team.peer_stride,
           word(team.records, LsaRecord::inbox_word),
-          team.multicast_records != nullptr ? multicast : nullptr,
+          word(team.multicast_records, LsaRecord::inbox_word),
           word(team.records, LsaRecord::epoch_word),
           word(team.records, LsaRecord::note_word),
           topology.monitor,

@@ -15,19 +15,18 @@ namespace muster::detail {
 /// One barrier index, as addresses on the calling rank.
 struct LsaView {
   bool valid;
+  bool multimem;
   int size;
   int rank;
   int world_rank;
   int world_stride;          ///< from one member's world rank to the next one's
   std::int64_t peer_stride;  ///< bytes from one member's copy of a word to the next one's
   std::uint32_t* inbox;      ///< a slot for each member, or the multimem counter
-  std::uint32_t* multicast;  ///< the counter's multicast address; null for unicast
+  std::uint32_t* multicast;  ///< with multimem, the counter's multicast address
   std::uint32_t* epoch;
   std::uint32_t* note;
   MonitorPage* monitor;
   Label label;
-
-  MUSTER_HOST_DEVICE bool multimem() const { return multicast != nullptr; }
 
   // Items number the peers: the members other than this rank.
   MUSTER_HOST_DEVICE int peer_count() const { return size - 1; }
@@ -41,7 +40,7 @@ struct LsaView {
   MUSTER_HOST_DEVICE std::uint32_t* flag_to(int item) const { return on_peer(item, inbox + rank); }
   MUSTER_HOST_DEVICE const std::uint32_t* flag_from(int item) const {
     const std::uint32_t slot = peer(item);
-    return inbox + (multimem() ? 0 : slot);
+    return inbox + (multimem ? 0 : slot);
   }
 };
 
@@ -60,7 +59,7 @@ class LsaProtocol {
       : view_(view), reload_(reload) {}
 
   MUSTER_DEVICE bool valid() const {
-    return view_.valid && (!view_.multimem() || Machine::has_multimem());
+    return view_.valid && (!view_.multimem || Machine::has_multimem());
   }
   MUSTER_DEVICE bool serves(Fence /*fence*/) const { return true; }
   MUSTER_DEVICE std::uint32_t* note() const { return view_.note; }
@@ -75,7 +74,7 @@ class LsaProtocol {
     // No branches, so that the optimiser can merge this with an earlier call of the C ABI.
     const bool enough_threads =
         static_cast<unsigned>(peers - 1) < static_cast<unsigned>(coop.size());
-    in_step_ = both(view_.valid, either(view_.multimem(), enough_threads));
+    in_step_ = both(view_.valid, either(view_.multimem, enough_threads));
     acts_ = either(coop.rank() < 32, (coop.rank() & ~31) < peers);
     if constexpr (Machine::keeps_addresses) {
       const Flags flags = find_flags(coop);
@@ -155,7 +154,7 @@ class LsaProtocol {
 
     MUSTER_DEVICE int count() const { return barrier.view_.peer_count(); }
     MUSTER_DEVICE Flag flag(int item) const {
-      return {barrier.view_.flag_from(item), epoch, acquire};
+      return {barrier.reloaded().flag_from(item), epoch, acquire};
     }
     MUSTER_DEVICE int rank(int item) const {
       const LsaView view = barrier.reloaded();
@@ -164,24 +163,24 @@ class LsaProtocol {
     /// A counter does not say whose add it lacks, but the peers' own epochs do.
     MUSTER_DEVICE bool suspect(int item) const {
       const LsaView view = barrier.reloaded();
-      return !view.multimem() ||
+      return !view.multimem ||
              !reached(Machine::load_relaxed(view.on_peer(item, view.epoch)), epoch);
     }
     MUSTER_DEVICE MonitorPage* monitor() const { return barrier.reloaded().monitor; }
-    MUSTER_DEVICE Label label() const { return barrier.view_.label; }
+    MUSTER_DEVICE Label label() const { return barrier.reloaded().label; }
   };
 
   MUSTER_DEVICE static bool both(bool a, bool b) { return a && b; }
   MUSTER_DEVICE static bool either(bool a, bool b) { return a || b; }
 
   MUSTER_DEVICE LsaView reloaded() const { return reload_(view_); }
-  MUSTER_DEVICE std::uint32_t epoch_step() const { return view_.multimem() ? view_.size : 1; }
+  MUSTER_DEVICE std::uint32_t epoch_step() const { return view_.multimem ? view_.size : 1; }
 
   template <class Coop>
   MUSTER_DEVICE Flags find_flags(const Coop& coop) const {
     const int item = coop.rank() < view_.peer_count() ? coop.rank() : 0;
     std::uint32_t* slot = view_.flag_to(item);
-    return {view_.flag_from(item), view_.multimem() ? view_.multicast : slot};
+    return {view_.flag_from(item), view_.multimem ? view_.multicast : slot};
   }
 
   template <class Coop>
@@ -198,8 +197,8 @@ class LsaProtocol {
     std::uint32_t* out = flags(coop).out;
     if (release) Machine::prepare_to_publish();
     // Flat conditions, which become predicates: a branch here would delay the flag.
-    if (allowed && !view_.multimem()) Machine::publish(out, epoch, release);
-    if (MUSTER_UNLIKELY(view_.multimem()) && allowed && coop.rank() == 0) {
+    if (allowed && !view_.multimem) Machine::publish(out, epoch, release);
+    if (MUSTER_UNLIKELY(view_.multimem) && allowed && coop.rank() == 0) {
       Machine::publish_increment(out, release);
     }
     if (allowed) Machine::commit(view_.epoch, epoch);

@@ -146,6 +146,7 @@ MUSTER_DEVICE LsaView lsa_view(const ncclDevComm& comm, ncclTeam team, ncclLsaBa
       static_cast<std::uint32_t*>(ncclGetResourceBufferLocalPointer(comm, handle.bufHandle));
   std::uint32_t* inbox = words + 3 * count + label.index * team.nRanks;
   LsaView view{label.index < count && fits(team, comm.lsaRank, comm.lsaSize),
+               multimem.mcBasePtr != nullptr,
                team.nRanks,
                team.rank,
                comm.rank,
@@ -157,7 +158,7 @@ MUSTER_DEVICE LsaView lsa_view(const ncclDevComm& comm, ncclTeam team, ncclLsaBa
                inbox + team.rank,
                monitor_of(comm),
                label};
-  if (multimem.mcBasePtr != nullptr) {
+  if (view.multimem) {
     const std::uint32_t counter = 2 * count + label.index;
     view.inbox = words + counter;
     view.epoch = words + label.index;

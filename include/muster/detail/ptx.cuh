@@ -149,19 +149,20 @@ struct Gpu {
     return value;
   }
 
-  /// Keeps an address in registers. nvcc and ptxas would each work it out again at every use,
-  /// between a fence and its flag. The first stops at an asm, and the second at a bit reversal.
+  /// Keeps a value in a register. nvcc and ptxas would each work it out again at every use, between
+  /// a fence and its flag. The first stops at an asm, and the second at a bit reversal.
+  MUSTER_DEVICE static std::uint32_t pin(std::uint32_t word) {
+    word = __brev(__byte_perm(__brev(word), 0, 0x3210));
+#ifndef __clang__  // which would not move an asm out of a loop
+    asm("" : "+r"(word));
+#endif
+    return word;
+  }
+
   template <class T>
   MUSTER_DEVICE static T* pin(T* address) {
-    const auto same = [](std::uint32_t word) {
-      return __brev(__byte_perm(__brev(word), 0, 0x3210));
-    };
-    std::uint64_t bits = reinterpret_cast<std::uintptr_t>(address);
-    bits = std::uint64_t{same(bits >> 32)} << 32 | same(bits);
-#ifndef __clang__  // which would not move an asm out of a loop
-    asm("" : "+l"(bits));
-#endif
-    return reinterpret_cast<T*>(bits);
+    const auto bits = reinterpret_cast<std::uintptr_t>(address);
+    return reinterpret_cast<T*>(std::uint64_t{pin(bits >> 32)} << 32 | pin(bits));
   }
 
   /// A polling warp waits on its load anyway.
@@ -169,8 +170,13 @@ struct Gpu {
 };
 
 /// The same value, which the optimiser takes for a new one. Emits nothing.
-MUSTER_DEVICE std::uint64_t opaque(std::uint64_t value) {
-  asm volatile("" : "+l"(value));
+template <class T>
+MUSTER_DEVICE T opaque(T value) {
+  if constexpr (sizeof value == sizeof(std::uint64_t)) {
+    asm volatile("" : "+l"(value));
+  } else {
+    asm volatile("" : "+r"(value));
+  }
   return value;
 }
 

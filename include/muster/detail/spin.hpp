@@ -175,6 +175,7 @@ MUSTER_DEVICE Status spin(const Coop& coop, const Roll& roll, const Deadline<Mac
     if (is_stall<Machine>(roll.monitor(), now - first_look)) {
       post_reports<Machine>(coop, roll, now - first_look);
       reported = true;
+      item = coop.rank();  // starting over frees a register while the reports are written
     }
   }
   if (roll.acquire && coop.rank() < roll.count()) Machine::acquire_polled();

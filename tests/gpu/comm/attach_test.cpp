@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <thread>
 
 #include "muster/muster.hpp"
 #include "support/errors.hpp"

@@ -138,13 +138,16 @@ TEST(StreamBarrier, ATimeoutReachesHostAndDeviceAndCanBeRetried) {
 
 TEST(StreamBarrier, ARetryKeepsTheFenceThatItsRoundBeganWith) {
   run_ranks(2, [](const Rank& rank) {
-    const Comm comm(rank.nccl, {.gin = lsa_team_size() != 0 ? GinConnections::full : GinConnections::none});
+    const Comm comm(rank.nccl,
+                    {.gin = lsa_team_size() != 0 ? GinConnections::full : GinConnections::none});
     const auto result = [&](Fence fence, double seconds, bool retry) {
-      comm.stream_barrier(rank.stream, {.fence = fence, .timeout = Timeout::seconds(seconds), .retry = retry});
+      comm.stream_barrier(rank.stream,
+                          {.fence = fence, .timeout = Timeout::seconds(seconds), .retry = retry});
       check(cudaStreamSynchronize(rank.stream));
       return comm.stream_status().code();
     };
-    for (const auto& [first, other] : {std::pair(Fence::all, Fence::none), {Fence::none, Fence::all}}) {
+    for (const auto& [first, other] :
+         {std::pair(Fence::all, Fence::none), {Fence::none, Fence::all}}) {
       if (rank.rank == 0) {
         EXPECT_EQ(result(first, 0.02, false), StatusCode::timed_out);
         EXPECT_EQ(result(other, 0.02, true), StatusCode::timed_out);
