@@ -25,17 +25,17 @@ void measure_bitcode(Rig& rig) {
     };
     // Before 2.32 NCCL's wrapper cannot save its epoch, so only its first launch is a barrier.
 #if defined(HAVE_NCCL_BITCODE) && NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
-    rig.measure(figure("NCCL bitcode"), forms(bench_nccl_bitcode), {threads}, nccl.data());
+    rig.add(figure("NCCL bitcode"), forms(bench_nccl_bitcode), {threads}, nccl.data());
 #endif
 #ifdef HAVE_NCCL_BITCODE
-    rig.measure(figure("NCCL wrapper on Muster"), forms(bench_nccl_compat_bitcode), {threads},
-                nccl.data());
+    rig.add(figure("NCCL wrapper on Muster"), forms(bench_nccl_compat_bitcode), {threads},
+            nccl.data());
 #endif
-    measure_templates(rig, figure("Muster templates"), {threads});
-    rig.measure(figure("Muster bitcode"), forms(bench_muster_bitcode), {threads},
-                rig.comm.device_handle());
+    add_templates(rig, figure("Muster templates"), {threads});
+    rig.add(figure("Muster bitcode"), forms(bench_muster_bitcode), {threads},
+            rig.comm.device_handle());
   }
-  Job::rendezvous();
+  rig.time_all();
 }
 
 }  // namespace muster::bench

@@ -138,8 +138,8 @@ void compare(Rig& rig, const std::string& group, const std::string& row, Shape s
     muster.checked = reinterpret_cast<const void*>(ours<Coops, order, style, true>);
   }
   const double x = shape.threads * shape.ctas;
-  rig.measure({group, row, "NCCL", "us", x}, nccl, shape, rig.nccl);
-  rig.measure({group, row, "Muster", "us", x}, muster, shape, rig.comm.device());
+  rig.add({group, row, "NCCL", "us", x}, nccl, shape, rig.nccl);
+  rig.add({group, row, "Muster", "us", x}, muster, shape, rig.comm.device());
 }
 
 std::string threads(int count) { return std::to_string(count) + " threads"; }
@@ -148,8 +148,8 @@ void measure_coops(Rig& rig) {
   const Buffer<std::uint32_t> slots = rig.comm.allocate<std::uint32_t>(rig.job.size);
   const auto add_floor = [&](const std::string& row, int count) {
     if (count < rig.job.size) return;
-    rig.measure({"coops", row, "flags only", "us", 1.0 * count}, {flags_only, nullptr}, {count},
-                FloorFlags{slots.device(), rig.job.rank, rig.job.size});
+    rig.add({"coops", row, "flags only", "us", 1.0 * count}, {flags_only, nullptr}, {count},
+            FloorFlags{slots.device(), rig.job.rank, rig.job.size});
   };
   compare<Threads>(rig, "coops", "thread", {1});
   compare<ThreeLanes>(rig, "coops", "3 lanes", {3});
@@ -162,7 +162,7 @@ void measure_coops(Rig& rig) {
     add_floor("CTA, " + threads(count), count);
   }
   for (const int count : {32, 512}) compare<Anys>(rig, "coops", "any, " + threads(count), {count});
-  Job::rendezvous();
+  rig.time_all();
 }
 
 template <Order order>
@@ -174,8 +174,7 @@ void measure_order(Rig& rig, const std::string& name) {
 void measure_split(Rig& rig) {
   rig.loop.work = 48;
   for (const int count : {32, 512}) {
-    rig.measure({"split", "work alone, " + threads(count), "Muster"}, {only_work, nullptr}, {count},
-                0);
+    rig.add({"split", "work alone, " + threads(count), "Muster"}, {only_work, nullptr}, {count}, 0);
     compare<Ctas, Order::acq_rel, Style::work_then_sync>(rig, "split",
                                                          "work, sync, " + threads(count), {count});
     compare<Ctas, Order::acq_rel, Style::split>(rig, "split",
@@ -205,13 +204,14 @@ void measure_lsa(Rig& rig) {
                                                  {512});
   }
   if (rig.job.wants("split")) measure_split(rig);
+  rig.time_all();
 }
 
-void measure_templates(Rig& rig, Figure figure, Shape shape) {
-  rig.measure(std::move(figure),
-              {ours<Ctas, Order::acq_rel, Style::sync, false>,
-               ours<Ctas, Order::acq_rel, Style::sync, true>},
-              shape, rig.comm.device());
+void add_templates(Rig& rig, Figure figure, Shape shape) {
+  rig.add(std::move(figure),
+          {ours<Ctas, Order::acq_rel, Style::sync, false>,
+           ours<Ctas, Order::acq_rel, Style::sync, true>},
+          shape, rig.comm.device());
 }
 
 }  // namespace muster::bench

@@ -67,8 +67,8 @@ void measure_network(Rig& rig) {
     fail("the network benchmarks need full GIN connections");
   const auto measure = [&](Figure figure, auto* kernel, const auto& comm, Fence fence,
                            bool variation = false) {
-    rig.measure(std::move(figure), {kernel, nullptr}, {threads},
-                Choice<std::decay_t<decltype(comm)>>{comm, fence, variation});
+    rig.add(std::move(figure), {kernel, nullptr}, {threads},
+            Choice<std::decay_t<decltype(comm)>>{comm, fence, variation});
   };
   const std::pair<std::string, Fence> fences[] = {
       {"no fence", Fence::none}, {"Put", Fence::put}, {"Put and Get", Fence::all}};
@@ -81,6 +81,7 @@ void measure_network(Rig& rig) {
       measure({"gin", row, "Muster"}, our_gin, rig.comm.device(), fence, rail);
     }
   }
+  rig.time_all();
   if (!rig.job.wants("hierarchical")) return;
   for (const auto& [name, fence] : fences) {
     measure({"hierarchical", name, "NCCL"}, their_hierarchical, rig.nccl, fence);
@@ -92,6 +93,7 @@ void measure_network(Rig& rig) {
   }
   measure({"hierarchical", "Put", "Muster, rail puts only"}, our_hierarchical, rig.comm.device(),
           Fence::rail_put);
+  rig.time_all();
 }
 
 }  // namespace muster::bench

@@ -1,5 +1,6 @@
 #include "rig.hpp"
 
+#include <array>
 #include <utility>
 
 namespace muster::bench {
@@ -18,7 +19,7 @@ Rig::Rig(const Job& own_job, Report& own_report)
         requirements.worldGinBarrierCount = 1;
   }
   check(ncclDevCommCreate(job.nccl, &requirements, &nccl));
-  loop = {.rounds = comm.gin() == GinConnections::none ? 5000U : 500U,
+  loop = {.rounds = comm.gin() == GinConnections::none ? 5000U : 1000U,
           .outgoing = words_.device().peer((comm.lsa_rank() + 1) % comm.lsa_size()),
           .incoming = words_.device().local(),
           .faults = words_.data() + 2 * barriers};
@@ -29,22 +30,40 @@ Rig::~Rig() {
   ncclDevCommDestroy(job.nccl, &nccl);
 }
 
-void Rig::measure_untyped(Figure figure, Kernels kernels, Shape shape, void* argument) {
-  const auto run = [&](const void* kernel) {
-    std::array arguments{static_cast<void*>(&loop), argument};
-    return job.time([&] {
-      check(cudaLaunchKernel(kernel, shape.ctas, shape.threads, arguments.data(), 0, job.stream));
-    });
-  };
-  if (kernels.checked != nullptr) run(kernels.checked);
-  std::vector<double> samples = job.repeat([&] { return run(kernels.timed) / loop.rounds; });
+void Rig::add_case(Case added) {
+  if (added.kernels.checked != nullptr) added.run(added.kernels.checked);
+  added.run(added.kernels.timed);  // warms up
+  require_no_faults(added.figure);
+  cases_.push_back(std::move(added));
+}
 
+void Rig::time_all() {
+  for (int sample = 0; sample < job.options.samples; ++sample) {
+    for (Case& timed : cases_) {
+      timed.samples.push_back(timed.run(timed.kernels.timed));
+      require_no_faults(timed.figure);
+    }
+  }
+  for (Case& timed : cases_) report.add(std::move(timed.figure), std::move(timed.samples));
+  cases_.clear();
+  Job::rendezvous();
+}
+
+double Rig::time(const void* kernel, Shape shape, Loop rounds, void* argument) const {
+  std::array arguments{static_cast<void*>(&rounds), argument};
+  const double elapsed = job.time([&] {
+    check(cudaLaunchKernel(kernel, shape.ctas, shape.threads, arguments.data(), 0, job.stream));
+  });
+  return elapsed / rounds.rounds;
+}
+
+void Rig::require_no_faults(const Figure& figure) const {
   std::uint32_t faults = 0;
   check(cudaMemcpy(&faults, loop.faults, sizeof faults, cudaMemcpyDefault));
-  if (faults != 0)
+  if (faults != 0) {
     fail("wrong data or a failed barrier in " + figure.group + ", " + figure.row + ", " +
          figure.variant);
-  report.add(std::move(figure), std::move(samples));
+  }
 }
 
 }  // namespace muster::bench

@@ -1,7 +1,7 @@
 // What the barrier benchmarks share: both libraries' communicators, and a way to time a kernel.
 #pragma once
 
-#include <array>
+#include <functional>
 #include <vector>
 
 #include "loop.h"
@@ -35,11 +35,18 @@ class Rig {
   Rig(const Rig&) = delete;
   Rig& operator=(const Rig&) = delete;
 
-  /// Checks and times a kernel that takes a Loop and `argument`, and reports the time per round.
+  /// Checks a kernel that takes a Loop and `argument`, and adds it to those that time_all() times.
   template <class Argument>
-  void measure(Figure figure, Kernels kernels, Shape shape, Argument argument) {
-    measure_untyped(std::move(figure), kernels, shape, &argument);
+  void add(Figure figure, Kernels kernels, Shape shape, Argument argument) {
+    auto run = [this, shape, argument, rounds = loop](const void* kernel) mutable {
+      return time(kernel, shape, rounds, &argument);
+    };
+    add_case({std::move(figure), kernels, run});
   }
+
+  /// Reports the time per round of each kernel that was added. They take turns, so that whatever
+  /// disturbs the machine for a while disturbs them all.
+  void time_all();
 
   const Job& job;
   Report& report;
@@ -48,8 +55,18 @@ class Rig {
   Loop loop{};
 
  private:
-  void measure_untyped(Figure figure, Kernels kernels, Shape shape, void* argument);
+  struct Case {
+    Figure figure;
+    Kernels kernels;
+    std::function<double(const void*)> run;
+    std::vector<double> samples = {};
+  };
 
+  void add_case(Case added);
+  double time(const void* kernel, Shape shape, Loop rounds, void* argument) const;
+  void require_no_faults(const Figure& figure) const;
+
+  std::vector<Case> cases_;
   Buffer<std::uint32_t> words_;
 };
 
@@ -59,6 +76,6 @@ void measure_network(Rig& rig);
 void measure_stream(Rig& rig);
 
 /// The templates' row of the bitcode table.
-void measure_templates(Rig& rig, Figure figure, Shape shape);
+void add_templates(Rig& rig, Figure figure, Shape shape);
 
 }  // namespace muster::bench

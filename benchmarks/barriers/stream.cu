@@ -17,8 +17,7 @@ void measure_stream(Rig& rig) {
   const float one = 1;
   check(cudaMemcpy(word.data(), &one, sizeof one, cudaMemcpyDefault));
   const auto measure = [&](const char* variant, const std::function<void()>& enqueue) {
-    rig.report.add({"stream", "in a graph", variant},
-                   job.time_in_graph(rig.loop.rounds / 16, enqueue));
+    rig.report.add({"stream", "in a graph", variant}, job.time_in_graph(300, enqueue));
   };
 
   measure("ncclAllReduce", [&] {

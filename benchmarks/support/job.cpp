@@ -81,7 +81,7 @@ double Job::time(const std::function<void()>& enqueue) const {
   // With a transport plugin, NCCL's progress threads need the cores.
   static const bool sleeps = std::getenv("NCCL_RMA_PLUGIN") != nullptr;
   while (sleeps && cudaStreamQuery(stream) == cudaErrorNotReady) {
-    std::this_thread::sleep_for(std::chrono::microseconds(20));
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
   check(cudaStreamSynchronize(stream));
   const std::chrono::duration<double, std::micro> elapsed =
