@@ -58,6 +58,7 @@ def wait_for_stalls(comm, count):
 def test_a_program_arrives_once_whatever_its_size(comm, world, launch, results, warps):
     check_rounds(comm, world, launch, results, "lsa", warps)
     launch("meet", comm.device_handle, results, 63, 30 * SECOND, 0)  # compiled before it matters
+    torch.cuda.synchronize()  # that round may stall too, on a peer that is still compiling
     if comm.lsa_rank == 0:
         launch("meet", comm.device_handle, results, 3, 30 * SECOND, 0)
         stalls = wait_for_stalls(comm, comm.lsa_size - 1)
