@@ -1,6 +1,7 @@
 #include "support/job.hpp"
 
 #include <mpi.h>
+#include <sched.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -15,6 +16,19 @@ namespace {
 
 std::string place(const std::source_location& where) {
   return std::string(where.file_name()) + ":" + std::to_string(where.line()) + ": ";
+}
+
+/// Keeps this process, and the threads that it starts, on its own share of the allowed CPUs. Two
+/// ranks' progress threads on one core would add microseconds to a sample, now and then.
+void take_share_of_cpus(int share, int shares) {
+  cpu_set_t cpus;
+  if (sched_getaffinity(0, sizeof cpus, &cpus) != 0) return;
+  const int each = CPU_COUNT(&cpus) / shares;
+  if (each < 2) return;  // a rank needs one for NCCL's thread and one for its own
+  for (int cpu = 0, position = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &cpus) && position++ / each != share) CPU_CLR(cpu, &cpus);
+  }
+  sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
 }  // namespace
@@ -53,6 +67,8 @@ Job::Job(Options chosen) : options(std::move(chosen)) {
   check(cudaGetDeviceCount(&devices));
   check(cudaSetDevice(host_rank % devices));
   ranks_per_gpu = (host_size + devices - 1) / devices;
+  // With a GPU each, NCCL itself places a rank's threads beside its GPU.
+  if (ranks_per_gpu > 1) take_share_of_cpus(host_rank, host_size);
 
   ncclUniqueId id;
   if (rank == 0) check(ncclGetUniqueId(&id));
