@@ -36,7 +36,10 @@ TEST(PutFence, StoresToNearPeersAndLatePutsToFarOnesAllLand) {
 
 TEST(PutFence, LatePutsToAnLsaPeerAndToOneselfLandWhateverTheOrder) {
   for (const Layout& layout : {hierarchy(1, 2), hierarchy(1, 1), gin(2), gin(1)}) {
-    for (const Order order : {Order::acq_rel, Order::relaxed}) {
+    // With a Get fence too, the round does not take the shortcut.
+    for (const auto& [order, fence] : {std::pair(Order::acq_rel, Fence::put),
+                                       {Order::relaxed, Fence::put},
+                                       {Order::relaxed, Fence::all}}) {
       Cluster cluster(layout);
       Landings landings(2, 2);
       cluster.launch(1, 3, [&](const Place& place) {
@@ -47,7 +50,7 @@ TEST(PutFence, LatePutsToAnLsaPeerAndToOneselfLandWhateverTheOrder) {
             cluster.fabric().put({place.rank, peer}, landings.word(round, peer, place.rank), 1,
                                  late ? 3ms : 0ms);
           }
-          EXPECT_TRUE(barrier->sync(order, Fence::put, {}));
+          EXPECT_TRUE(barrier->sync(order, fence, {}));
           const Strided windows = readable(layout, place.rank);
           for (int window = windows.first; window < windows.first + windows.size; ++window) {
             for (int peer = 0; peer < layout.ranks; ++peer) {
@@ -66,8 +69,8 @@ TEST(PutFence, CoversEveryContextWhicheverIsLate) {
     for (int late = 0; late < 4; ++late) {
       Cluster cluster(layout);
       std::vector<std::vector<std::uint32_t>> windows(2, std::vector<std::uint32_t>(4 * words));
-      cluster.launch(1, 1, [&](const Place& place) {
-        for (int context = 0; context < 4; ++context) {
+      cluster.launch(1, 1 + late % 2, [&](const Place& place) {
+        for (int context = place.coop.rank(); context < 4; context += place.coop.size()) {
           const auto part = std::span(windows[1 - place.rank]).subspan(context * words, words);
           cluster.fabric().put({place.rank, 1 - place.rank, context}, part, 7,
                                context == late ? 5ms : 0ms);

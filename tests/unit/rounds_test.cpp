@@ -118,10 +118,13 @@ TEST_P(Rounds, AfterAWaitAnyOneThreadMayOpenTheIndex) {
 
 TEST_P(Rounds, RanksThatReleaseReachARankThatAcquires) {
   for (int reader = 0; reader < 6; ++reader) {
+    // A late rank finds every flag raised, and with a thread for each it takes the shortcut.
+    const int threads = reader % 2 == 0 ? 2 : 6;
+    const int late = reader % 2 == 0 ? (reader + 3) % 6 : reader ^ 1;
     Cluster cluster(layout(6));
-    Slots slots(6, 2);
-    cluster.launch(1, 2, [&](const Place& place) {
-      if (place.rank == (reader + 3) % 6) be_late();
+    Slots slots(6, threads);
+    cluster.launch(1, threads, [&](const Place& place) {
+      if (place.rank == late) be_late();
       slots.write(place, 1);
       const Order order = place.rank == reader ? Order::acquire : Order::release;
       EXPECT_TRUE(cluster.open(place)->sync(order, fence(), {}));

@@ -111,7 +111,7 @@ class LsaBarrier(unittest.TestCase):
 
     def test_takes_little_more_where_ptxas_has_no_limit(self):
         self.assertLessEqual(self.most_added_registers("templates"), 20)
-        self.assertLessEqual(self.most_added_registers("lsa_kernels"), 30)
+        self.assertLessEqual(self.most_added_registers("lsa_kernels"), 24)
 
     def test_a_loop_of_syncs_through_the_bitcode_loads_no_address_again(self):
         for architecture in ARCHITECTURES:
