@@ -58,10 +58,11 @@ class Chain:
         self.signal_polls = kernel.find(rf"ld{SCOPED}\w+\.[bu]64")
         self.polls = self.flag_polls | self.signal_polls
 
-        # Flags and epochs are stored before a step's polls. Reports follow a poll, and no poll
-        # follows the note.
-        self._stores = kernel.find(rf"st{SCOPED}\w+\.global\.u32") & kernel.leading_to(self.polls)
-        self._commits = {p + 1 for p in kernel.find(r"mark\.epoch")}  # no peer waits for these
+        # Flags are stored before a step's polls. Reports follow a poll, and no poll follows the
+        # note. No peer waits for an epoch.
+        epochs = {position + 1 for position in kernel.find(r"mark\.epoch")}
+        stores = kernel.find(rf"st{SCOPED}\w+\.global\.u32") - epochs
+        self._stores = stores & kernel.leading_to(self.polls)
         self.multimem_adds = kernel.find(r"multimem\.red")
         self.signal_posts = kernel.find(r"st\.global\.wt")  # how NCCL hands a signal to its proxy
         self.flag_stores = set()
@@ -114,7 +115,7 @@ class Chain:
             self.flag_stores.add(position)
         if stores_flag or position in self.multimem_adds or position in self.signal_posts:
             note(Finding.WRITE_BEFORE_COOP_SYNC, state.syncs == 0)
-            released = state.released or position in self.release_stores or position in self._commits
+            released = state.released or position in self.release_stores
             note(Finding.UNRELEASED_FIRST_WRITE, state.syncs == 1 and not released)
             note(Finding.UNRELEASED_LATER_WRITE, state.syncs == 2 and not released)
         note(Finding.CONSUME_BEFORE_COOP_SYNC, position in self._consume and state.polled)
