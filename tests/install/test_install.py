@@ -1,6 +1,7 @@
 """Installs and packs the build in MUSTER_BUILD, moves the results, and uses them."""
 
 import os
+import re
 import shutil
 import tempfile
 import unittest
@@ -10,6 +11,7 @@ from support import SOURCE, User, can_hide, check_nothing_names, files, run
 
 BUILD = Path(os.environ["MUSTER_BUILD"]).resolve()
 NCCL_LICENSE = os.environ.get("NCCL_LICENSE")
+RUST_OPTIONS = os.environ.get("MUSTER_RUST_OPTIONS")
 
 
 class Prefix:
@@ -61,6 +63,36 @@ class Install(Prefix, unittest.TestCase):
 
     def test_it_warns_only_where_nccls_licence_is_missing(self):
         self.assertEqual("-DNCCL_LICENSE=" in self.log, not NCCL_LICENSE, self.log)
+
+    def build_snippet(self, page, image, *options):
+        """Builds the page's CMake snippet, in a project whose program `app` reads `image`."""
+        text = (SOURCE / "docs" / page).read_text()
+        (snippet,) = re.findall(r"^```cmake\n(find_package.*?)^```", text, re.DOTALL | re.MULTILINE)
+        project = self.user().source
+        (project / "CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.25)\nproject(app LANGUAGES C CXX CUDA)\n"
+            f"add_executable(app app.c)\n{snippet}"
+        )
+        (project / "app.c").write_text(
+            f"extern const unsigned long long {image}[];\n"
+            f"int main(void) {{ return !{image}[0]; }}\n"
+        )
+        crate = shutil.copytree(SOURCE / "examples/07_rust/kernel", project / "kernels")
+        manifest = (crate / "Cargo.toml").read_text()
+        installed = f'path = "{self.prefix}/share/muster/rust"'
+        (crate / "Cargo.toml").write_text(re.sub(r'path = ".*"', installed, manifest))
+        options = (f"-DCMAKE_PREFIX_PATH={self.prefix}", "-DCMAKE_CUDA_ARCHITECTURES=90", *options)
+        run("cmake", "-S", project, "-B", project / "build", *options)
+        run("cmake", "--build", project / "build")
+        run(project / "build/app")
+
+    def test_the_manuals_snippet_for_a_c_kernel(self):
+        self.build_snippet("install.md", "my_kernel")
+
+    def test_the_manuals_snippet_for_a_rust_kernel(self):
+        if not RUST_OPTIONS:
+            self.skipTest("no Rust for the GPU")
+        self.build_snippet("rust.md", "my_kernels", *RUST_OPTIONS.split("|"))
 
     def test_the_user_cannot_read_the_checkout_or_the_build(self):
         if not can_hide():
