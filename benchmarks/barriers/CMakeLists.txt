@@ -1,6 +1,7 @@
 muster_add_kernel(bench_muster_bitcode SOURCE muster_bitcode.c)
 
-add_executable(bench_barriers main.cpp rig.cpp lsa.cu bitcode.cpp network.cu stream.cu)
+add_executable(bench_barriers main.cpp rig.cpp lsa.cu bitcode.cpp network.cu stream.cu
+               grid.cu helper.cu packets.cu)
 target_link_libraries(bench_barriers PRIVATE muster::muster muster_benchmark_support bench_muster_bitcode)
 
 if(TARGET muster::nccl_device)

@@ -51,9 +51,15 @@ void Rig::time_all() {
 
 double Rig::time(const void* kernel, Shape shape, Loop rounds, void* argument) const {
   std::array arguments{static_cast<void*>(&rounds), argument};
-  const double elapsed = job.time([&] {
-    check(cudaLaunchKernel(kernel, shape.ctas, shape.threads, arguments.data(), 0, job.stream));
-  });
+  cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
+  cluster.val.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
+  const cudaLaunchConfig_t launch{.gridDim = dim3(shape.ctas),
+                                  .blockDim = dim3(shape.threads),
+                                  .stream = job.stream,
+                                  .attrs = &cluster,
+                                  .numAttrs = shape.cluster > 0 ? 1U : 0U};
+  const double elapsed =
+      job.time([&] { check(cudaLaunchKernelExC(&launch, kernel, arguments.data())); });
   return elapsed / rounds.rounds;
 }
 

@@ -13,6 +13,7 @@ namespace muster::bench {
 struct Shape {
   int threads;
   int ctas = 1;
+  int cluster = 0;  ///< CTAs in each, or 0 for a launch with none
 };
 
 /// The two forms of a kernel (see struct Loop). `checked` is null where the order promises no data.
@@ -74,6 +75,10 @@ void measure_lsa(Rig& rig);
 void measure_bitcode(Rig& rig);
 void measure_network(Rig& rig);
 void measure_stream(Rig& rig);
+void measure_grid(Rig& rig);
+void measure_cluster(Rig& rig);
+void measure_helper(Rig& rig);
+void measure_packets(Rig& rig);
 
 /// The templates' row of the bitcode table.
 void add_templates(Rig& rig, Figure figure, Shape shape);

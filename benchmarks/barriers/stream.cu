@@ -9,6 +9,8 @@ namespace {
 /// Half a barrier, and so a floor for it: a release and a flag, with no wait.
 __global__ void raise_only(std::uint32_t* flag) { raise_flag(Thread{}, flag, 1); }
 
+__global__ void do_nothing() {}
+
 }  // namespace
 
 void measure_stream(Rig& rig) {
@@ -36,6 +38,13 @@ void measure_stream(Rig& rig) {
   measure("Muster", [&] { rig.comm.stream_barrier(job.stream); });
   measure("Muster, dependent launch",
           [&] { rig.comm.stream_barrier(job.stream, {.dependent_launch = true}); });
+  measure("Muster, kernel-boundary order",
+          [&] { rig.comm.stream_barrier(job.stream, {.order = Order::kernel_boundary}); });
+  measure("Muster, both", [&] {
+    rig.comm.stream_barrier(job.stream,
+                            {.dependent_launch = true, .order = Order::kernel_boundary});
+  });
+  measure("launch alone", [&] { do_nothing<<<1, 1, 0, job.stream>>>(); });
   measure("launch and release", [&] { raise_only<<<1, 1, 0, job.stream>>>(rig.loop.outgoing); });
 
   if (!rig.comm.stream_status()) fail("a stream barrier failed");

@@ -12,9 +12,11 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "muster/detail/crew.hpp"
 #include "muster/detail/ptx.cuh"
+#include "muster/detail/tally.hpp"
 
 #include "muster/detail/prologue.hpp"
 
@@ -102,12 +104,67 @@ struct WarpGroup : WarpSpan {
   }
 };
 
+/// All threads of the calling thread's thread-block cluster, from sm_90 on. One CTA signals for
+/// all. It uses the hardware barriers of the cluster and of __syncthreads(), and votes in a word of
+/// each CTA's shared memory, so no CTA may exit while another is in a call.
+class Cluster {
+ public:
+  /// With a word of static shared memory.
+  MUSTER_DEVICE Cluster() : Cluster(own_word()) {}
+  /// With the caller's, at the same place in each CTA. It needs no first value.
+  MUSTER_DEVICE explicit Cluster(std::uint32_t* shared_word)
+      : word_(__isShared(shared_word) ? __cvta_generic_to_shared(shared_word) : unusable) {}
+
+  MUSTER_DEVICE int rank() const {
+    return static_cast<int>(detail::cluster_shape().cta) * Cta{}.size() + Cta{}.rank();
+  }
+  MUSTER_DEVICE int size() const {
+    return static_cast<int>(detail::cluster_shape().ctas) * Cta{}.size();
+  }
+  /// One warp's release serves its whole CTA.
+  MUSTER_DEVICE void sync() const {
+    __syncthreads();
+    detail::cluster_sync(Cta{}.rank() < 32);
+  }
+  MUSTER_DEVICE bool any(bool vote) const { return count(open_vote(), vote) != 0; }
+  MUSTER_DEVICE bool valid() const { return detail::Gpu::is_sm90_or_later() && word_ % 4 == 0; }
+
+ private:
+  friend class AnyCoop;
+  friend struct detail::CoopTraits<Cluster>;
+  template <class>
+  friend struct detail::Ballot;
+  static constexpr std::uint32_t unusable = 1;
+
+  MUSTER_DEVICE static std::uint32_t* own_word() {
+    __shared__ std::uint32_t word;
+    return &word;
+  }
+  MUSTER_DEVICE explicit Cluster(std::uint32_t address, int /*as_offset*/) : word_(address) {}
+
+  /// Votes are what the word gains between two syncs, so it never needs clearing.
+  MUSTER_DEVICE std::uint32_t open_vote() const {
+    const std::uint32_t before = detail::load_shared(word_);
+    sync();
+    return before;
+  }
+  MUSTER_DEVICE std::uint32_t count(std::uint32_t before, bool vote) const {
+    detail::cluster_sync(detail::cluster_add_votes(word_, vote));
+    return detail::load_shared(word_) - before;
+  }
+
+  std::uint32_t word_;
+};
+
 /// Any of the above, chosen at run time. It is one integer and has no function pointers, so it
 /// costs nothing where the compiler can see the choice.
 class AnyCoop {
   friend struct detail::CoopTraits<AnyCoop>;
 
-  enum Kind : std::uint32_t { invalid, thread, warp, lanes, span, cta };
+  template <class>
+  friend struct detail::Ballot;
+
+  enum Kind : std::uint32_t { invalid, thread, warp, lanes, span, cta, cluster };
 
   template <class Action>
   MUSTER_DEVICE auto visit(Action action) const {
@@ -115,6 +172,7 @@ class AnyCoop {
     if (kind_ == warp) return action(Warp{});
     if (kind_ == lanes) return action(Lanes{shape_});
     if (kind_ == span) return action(WarpSpan{byte(0), byte(1), byte(2)});
+    if (kind_ == cluster) return action(Cluster(shape_, 0));
     return action(Thread{});
   }
 
@@ -126,6 +184,10 @@ class AnyCoop {
       : AnyCoop(span,
                 to_byte(coop.first_warp) | to_byte(coop.warps) << 8 | to_byte(coop.id) << 16) {}
   MUSTER_DEVICE AnyCoop(Cta /*coop*/) : AnyCoop(cta, 0) {}
+  MUSTER_DEVICE AnyCoop(Cluster coop) : AnyCoop(cluster, coop.word_) {}
+
+  /// Whether it is a Cluster.
+  MUSTER_DEVICE bool is_cluster() const { return kind_ == cluster; }
 
   MUSTER_DEVICE int rank() const {
     return visit([](auto coop) { return coop.rank(); });
@@ -140,7 +202,7 @@ class AnyCoop {
     return visit([vote](auto coop) { return coop.any(vote); });
   }
   MUSTER_DEVICE bool valid() const {
-    return kind_ != invalid && kind_ <= cta && visit([](auto coop) { return coop.valid(); });
+    return kind_ != invalid && kind_ <= cluster && visit([](auto coop) { return coop.valid(); });
   }
 
   /// The coop as the C ABI's muster_coop_t.
@@ -166,15 +228,16 @@ namespace detail {
 
 /// Lanes of one warp, as a crew.
 struct WarpCrew {
-  static constexpr int width = 32;
   std::uint32_t mask;
   int position;
+  int width = 32;
 
   MUSTER_DEVICE int rank() const { return position; }
   MUSTER_DEVICE void sync() const { __syncwarp(mask); }
   MUSTER_DEVICE bool any(bool vote) const { return __any_sync(mask, vote) != 0; }
 
   MUSTER_DEVICE std::uint32_t present() const { return __activemask() & mask; }
+  MUSTER_DEVICE std::uint32_t assemble() const { return __ballot_sync(mask, 1); }
   MUSTER_DEVICE std::uint32_t lanes(int count) const {
     return mask == ~0U ? mask >> (32 - count) : mask;
   }
@@ -215,16 +278,70 @@ struct CoopTraits<WarpSpan> : WholeWarps {};
 template <>
 struct CoopTraits<WarpGroup> : WholeWarps {};
 
+/// Its crew is the first warp of its first CTA, if that CTA has a whole one.
+template <>
+struct CoopTraits<Cluster> {
+  MUSTER_DEVICE static WarpCrew crew(Cluster coop) {
+    return {~0U, coop.rank(), min(32, Cta{}.size())};
+  }
+  MUSTER_DEVICE static int count(Cluster coop) {
+    return static_cast<int>(coop.count(coop.open_vote(), true));
+  }
+};
+
 template <>
 struct CoopTraits<AnyCoop> {
   MUSTER_DEVICE static WarpCrew crew(AnyCoop coop) {
     const std::uint32_t lanes = coop.kind_ == AnyCoop::lanes ? coop.shape_ : ~0U;
-    return {coop.kind_ == AnyCoop::thread ? 1U << Warp{}.rank() : lanes, coop.rank()};
+    return {coop.kind_ == AnyCoop::thread ? 1U << Warp{}.rank() : lanes, coop.rank(),
+            coop.is_cluster() ? min(32, Cta{}.size()) : 32};
   }
   MUSTER_DEVICE static int count(AnyCoop coop) {
     return coop.visit([](auto chosen) { return gather(chosen).size(); });
   }
 };
+
+template <>
+struct Ballot<Cluster> {
+  Cluster coop;
+  std::uint32_t before;
+
+  MUSTER_DEVICE explicit Ballot(Cluster voters) : coop(voters), before(coop.open_vote()) {}
+  MUSTER_DEVICE bool any(bool vote) const { return coop.count(before, vote) != 0; }
+};
+
+template <>
+struct Ballot<AnyCoop> {
+  AnyCoop coop;
+  std::uint32_t before = 0;
+
+  MUSTER_DEVICE explicit Ballot(AnyCoop voters) : coop(voters) {
+    if (coop.is_cluster()) {
+      before = Cluster(coop.shape_, 0).open_vote();
+    } else {
+      coop.sync();
+    }
+  }
+  MUSTER_DEVICE bool any(bool vote) const {
+    return coop.is_cluster() ? Cluster(coop.shape_, 0).count(before, vote) != 0 : coop.any(vote);
+  }
+};
+
+/// Where a coop stands among those that count together: one for each CTA, or for each cluster.
+template <class Coop>
+MUSTER_DEVICE Place place_of(const Coop& coop) {
+  uint3 number{blockIdx.x, blockIdx.y, blockIdx.z};
+  uint3 count{gridDim.x, gridDim.y, gridDim.z};
+  if constexpr (std::is_convertible_v<Coop, AnyCoop>) {
+    if (AnyCoop(coop).is_cluster()) {
+      number = cluster_shape().number;
+      count = cluster_shape().count;
+    }
+  }
+  const std::uint64_t all = std::uint64_t{count.x} * (count.y * count.z);
+  return {number.x + count.x * (number.y + count.y * number.z),
+          all < UINT32_MAX ? static_cast<std::uint32_t>(all) : UINT32_MAX};
+}
 
 }  // namespace detail
 }  // namespace muster

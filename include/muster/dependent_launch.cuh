@@ -19,7 +19,7 @@ MUSTER_DEVICE void launch_dependents() { detail::grid_launch_dependents(); }
 
 /// Returns once the kernel before this one has ended and its writes are visible. Call it before
 /// opening a barrier index that the earlier kernel uses.
-MUSTER_DEVICE void wait_for_dependencies() { detail::grid_wait(); }
+MUSTER_DEVICE void wait_for_dependencies() { detail::Gpu::await_earlier_kernels(); }
 
 }  // namespace muster
 

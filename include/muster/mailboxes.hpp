@@ -21,7 +21,19 @@ struct Mailboxes {
   std::uint32_t label = 0;  ///< the flag index that the roll call gives them all, below 2^24
 
   MUSTER_HOST_DEVICE static constexpr std::size_t bytes(std::uint32_t count, int lsa_size) {
-    return detail::MailboxView::bytes(count, lsa_size);
+    return detail::mailbox_bytes(detail::Halves{}, count, lsa_size);
+  }
+};
+
+/// The same for PacketMailbox<T>. Storage that has served one size of T must be zeroed for another.
+template <class T>
+struct Packets {
+  Symmetric<char> storage;
+  std::uint32_t count = 0;
+  std::uint32_t label = 0;
+
+  MUSTER_HOST_DEVICE static constexpr std::size_t bytes(std::uint32_t count, int lsa_size) {
+    return detail::mailbox_bytes(detail::Pieces<T>{}, count, lsa_size);
   }
 };
 

@@ -74,6 +74,7 @@ typedef enum {
   MUSTER_WAIT_SIGNAL = 4,   /* `team` is the GIN context and `index` the signal */
   MUSTER_WAIT_FLAG = 5,     /* a wait for the caller's own flags */
   MUSTER_WAIT_TRANSFER = 6, /* a put, get, signal or flush; `team` is the GIN context */
+  MUSTER_WAIT_GRID = 7,     /* a GridBarrier; a rank that lacks CTAs of its own names itself */
   MUSTER_WAIT_HOST = 15     /* a collective call of this header, which cannot tell who is late */
 } muster_wait_kind_t;
 
@@ -146,7 +147,14 @@ typedef enum {
   MUSTER_REFUSAL_BOUNDS = 16,
   MUSTER_REFUSAL_CLOSED_COMM = 17,
   MUSTER_REFUSAL_CLOSED_BUFFER = 18,
-  MUSTER_REFUSAL_SKIPPED = 19 /* a stream barrier's retry, after others were refused */
+  MUSTER_REFUSAL_SKIPPED = 19, /* a stream barrier's retry, after others were refused */
+  MUSTER_REFUSAL_GRID = 20,    /* it has too many CTAs */
+  MUSTER_REFUSAL_ROLE = 21,
+  MUSTER_REFUSAL_EPOCH = 22, /* the CTAs of a launch did not each open the tile flags once */
+  MUSTER_REFUSAL_FLAG = 23,
+  MUSTER_REFUSAL_COUNT = 24,
+  MUSTER_REFUSAL_LSA_PEER = 25,
+  MUSTER_REFUSAL_HELPER = 26
 } muster_refusal_t;
 
 /* A failed call in one of this rank's kernels, or none. The two texts are never null, and are valid
@@ -229,6 +237,7 @@ typedef struct muster_config_t {
   size_t hierarchy_count;
   int32_t final_timeouts;       /* any failure ends every rank's waits, until muster_comm_reset */
   int32_t gin_reserved_signals; /* for muster_comm_reserve to draw on */
+  int64_t grid_barriers;        /* indices for grid barriers, on each hierarchy */
 } muster_config_t;
 
 /* clang-format off */
@@ -237,7 +246,7 @@ typedef struct muster_config_t {
    /*barriers=*/64, /*stream_barriers=*/1, /*multimem=*/0,                                     \
    MUSTER_GIN_AUTOMATIC, /*gin_contexts=*/1, /*gin_signals=*/0, /*gin_fan_out=*/16,            \
    /*gin_strong_signals=*/1, /*print_stalls=*/1, /*stall_seconds=*/30.0, NULL, 0, NULL, 0,     \
-   /*final_timeouts=*/0, /*gin_reserved_signals=*/0}
+   /*final_timeouts=*/0, /*gin_reserved_signals=*/0, /*grid_barriers=*/1}
 /* clang-format on */
 
 typedef struct muster_comm_info_t {
@@ -372,10 +381,22 @@ typedef struct muster_stream_options_t {
   const muster_flags_t* reset;
   size_t reset_count;
   muster_status_t* status; /* if not null, memory that the device can write gets the result */
+  /* MUSTER_ORDER_ACQ_REL, or MUSTER_ORDER_KERNEL_BOUNDARY, which leaves the release to the ends of
+   * the earlier kernels: see docs/contracts.md. */
+  uint64_t order;
 } muster_stream_options_t;
 
 #define MUSTER_STREAM_OPTIONS_INITIALIZER \
-  {sizeof(muster_stream_options_t), 0, MUSTER_FENCE_ALL, MUSTER_NO_TIMEOUT, 0, 0, NULL, 0, NULL}
+  {sizeof(muster_stream_options_t),       \
+   0,                                     \
+   MUSTER_FENCE_ALL,                      \
+   MUSTER_NO_TIMEOUT,                     \
+   0,                                     \
+   0,                                     \
+   NULL,                                  \
+   0,                                     \
+   NULL,                                  \
+   MUSTER_ORDER_ACQ_REL}
 
 /* Enqueues a barrier across all ranks: what any rank's stream did before it is visible to every
  * rank's stream after it. It does not wait on the host, and can be captured in a graph.

@@ -183,6 +183,7 @@ struct Config {
   bool print_stalls = true;        ///< on stderr; also refusals, unequal tags and final failures
   bool final_timeouts = false;     ///< any failure ends every rank's waits, until Comm::reset()
   int gin_reserved_signals = 0;    ///< for Comm::reserve to draw on
+  int grid_barriers = 1;           ///< indices for grid barriers, on each hierarchy
 };
 
 /// `count` 32-bit words of this rank's device memory.
@@ -196,6 +197,7 @@ struct StreamOptions {
   bool retry = false;             ///< do not arrive, but resume the barrier that timed out
   std::vector<Flags> reset;       ///< zeroed once every rank has arrived, and before any leaves
   Status* status = nullptr;       ///< memory that the device can write gets the result
+  Order order = Order::acq_rel;   ///< or Order::kernel_boundary, which spares the release fence
 };
 
 /// Zeroed device memory of equal size on every rank. It keeps its Comm's attachment alive.
@@ -329,6 +331,7 @@ class Comm : public Monitor {
     plain.reset = options.reset.data();
     plain.reset_count = options.reset.size();
     plain.status = reinterpret_cast<muster_status_t*>(options.status);
+    plain.order = static_cast<std::uint32_t>(options.order);
     detail::check(muster_stream_barrier(get(), stream, &plain));
   }
 
@@ -425,6 +428,7 @@ class Comm : public Monitor {
     plain.stall_seconds = config.stall_seconds;
     plain.final_timeouts = config.final_timeouts ? 1 : 0;
     plain.gin_reserved_signals = config.gin_reserved_signals;
+    plain.grid_barriers = config.grid_barriers;
     plain.teams = teams.data();
     plain.team_count = teams.size();
     plain.hierarchies = hierarchies.data();

@@ -11,12 +11,15 @@ namespace muster {
 /// What a barrier promises about ordinary loads and stores, at system scope.
 ///
 /// Members may differ, except where they pass on each other's writes: in a hierarchical or log-step
-/// barrier, and with multimem. docs/contracts.md gives those limits.
+/// barrier. docs/contracts.md gives that limit.
 enum class Order : std::uint32_t {
   relaxed = 0,  ///< nothing: the ranks only meet
   acquire = 1,  ///< after wait, this coop sees what the members that released wrote before arrive
   release = 2,  ///< what this coop wrote before arrive is published to the members that acquire
   acq_rel = 3,  ///< both; the default
+  /// For data that earlier kernels of the members' streams wrote. Their end has published it, so
+  /// this is `acquire`, with no release fence. docs/contracts.md says what it rests on.
+  kernel_boundary = acquire,
 };
 
 /// What a barrier promises about GIN operations. Combine with `|`. All members pass the same fence.
@@ -114,6 +117,17 @@ class Timeout {
   }
 
   std::uint64_t nanoseconds_ = unlimited;
+};
+
+/// What a launch does with a set of tile flags.
+enum class FlagRole : std::uint32_t { producer = 1, consumer = 2, both = 3 };
+
+/// What TileFlags::wait() waits for. A flag does not say who should raise it, so the caller does.
+struct TileWait {
+  Timeout timeout;
+  std::uint32_t least = 1;  ///< the count that each flag must reach, unless it is set
+  int sender = -1;  ///< the world rank that a timeout and the roll call name for the first, or -1
+  std::uint32_t per_sender = 0;  ///< after so many flags it is the next rank; with 0, never
 };
 
 enum class StatusCode : std::uint32_t {

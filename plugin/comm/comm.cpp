@@ -146,7 +146,10 @@ Subject muster_comm::subject(const char* name, int barriers) const {
           .ranks = limits.size,
           .gin_contexts = limits.gin_contexts,
           .gin_signals = limits.gin_signals,
-          .final_timeouts = settings_.config.final_timeouts != 0};
+          .final_timeouts = settings_.config.final_timeouts != 0,
+          .grid_barriers =
+              static_cast<std::uint32_t>(*name == 0 ? settings_.config.grid_barriers
+                                                    : settings_.reserved_grid_barriers(barriers))};
 }
 
 void muster_comm::publish() {

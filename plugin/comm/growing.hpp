@@ -13,12 +13,12 @@ namespace muster::host {
 // caller's garbage. So these name each struct's last field, which must end where the struct does.
 // For the same reason no field may go into a gap between released ones.
 static_assert(sizeof(muster_config_t) ==
-              offsetof(muster_config_t, gin_reserved_signals) + sizeof(std::int32_t));
+              offsetof(muster_config_t, grid_barriers) + sizeof(std::int64_t));
 static_assert(sizeof(muster_status_report_t) ==
               offsetof(muster_status_report_t, message) + sizeof(void*));
 static_assert(sizeof(muster_comm_info_t) == offsetof(muster_comm_info_t, monitor) + sizeof(void*));
 static_assert(sizeof(muster_stream_options_t) ==
-              offsetof(muster_stream_options_t, status) + sizeof(void*));
+              offsetof(muster_stream_options_t, order) + sizeof(std::uint64_t));
 static_assert(sizeof(muster_window_info_t) == 40 && sizeof(muster_stall_t) == 32,
               "These have no struct_size, so they cannot grow");
 

@@ -91,12 +91,17 @@ class Planner {
     return record;
   }
 
-  detail::HierarchyRecord hierarchy(const Shape& inner, const Shape& outer, int barriers) {
-    detail::HierarchyRecord record{team(inner, barriers, true, false),
-                                   team(outer, barriers, false, true)};
+  detail::HierarchyRecord hierarchy(const Shape& inner, const Shape& outer, int barriers,
+                                    int grids = 0) {
+    detail::HierarchyRecord record{team(inner, barriers + grids, true, false)};
+    bytes_ += detail::GridRecord::bytes(inner.size) * grids;
+    record.outer = team(outer, barriers + grids, false, true);
     if (position_.gin == MUSTER_GIN_FULL && inner.size > 1) {
-      record.all_signals = reserve(std::int64_t{inner.size} * outer.size, barriers);
+      record.all_signals = reserve(std::int64_t{inner.size} * outer.size, barriers + grids);
     }
+    if (record.inner.lsa_barriers != 0) record.inner.lsa_barriers = barriers;
+    if (record.outer.gin_barriers != 0) record.outer.gin_barriers = barriers;
+    record.set_grid_barriers(grids);
     return record.inner.size > 0 && record.outer.size > 0 ? record : detail::HierarchyRecord{};
   }
 
@@ -160,7 +165,7 @@ class Planner {
 };
 
 Plan lay_out(Planner& planner, const Settings& settings, const Position& position, int barriers,
-             int stream_barriers) {
+             int grid_barriers, int stream_barriers) {
   require(position.size <= Status::max_ranks, "the communicator has ", position.size,
           " ranks, and Muster serves ", Status::max_ranks);
   const Shape lsa{position.lsa_size, 1, MUSTER_TEAM_REPEATED};
@@ -173,7 +178,7 @@ Plan lay_out(Planner& planner, const Settings& settings, const Position& positio
 
   Plan plan{.barriers = barriers};
   for (const Shape& shape : shapes) plan.teams.push_back(planner.team(shape, barriers));
-  plan.hierarchies.push_back(planner.hierarchy(lsa, rail, barriers));
+  plan.hierarchies.push_back(planner.hierarchy(lsa, rail, barriers, grid_barriers));
   for (std::size_t number = 0; number < settings.hierarchies.size(); ++number) {
     const auto [inner, outer] = settings.hierarchies[number];
     for (const int team : {inner, outer}) {
@@ -181,7 +186,8 @@ Plan lay_out(Planner& planner, const Settings& settings, const Position& positio
               team, ", which was not declared");
     }
     planner.require_grid(shapes[inner], shapes[outer], number);
-    plan.hierarchies.push_back(planner.hierarchy(shapes[inner], shapes[outer], barriers));
+    plan.hierarchies.push_back(
+        planner.hierarchy(shapes[inner], shapes[outer], barriers, grid_barriers));
   }
   plan.stream = planner.hierarchy(lsa, rail, 2 * stream_barriers);
   plan.bytes = planner.bytes();
@@ -195,7 +201,8 @@ Plan Plan::make(const Settings& settings, const Position& position,
                 const muster_window_info_t& storage) {
   const muster_config_t& config = settings.config;
   Planner planner(settings, position, storage, config.gin_signals);
-  Plan plan = lay_out(planner, settings, position, config.barriers, config.stream_barriers);
+  Plan plan = lay_out(planner, settings, position, config.barriers,
+                      static_cast<int>(config.grid_barriers), config.stream_barriers);
   plan.reset_signal = planner.set_signals_aside(1);
   plan.first_pool_signal = planner.set_signals_aside(config.gin_reserved_signals);
   plan.signals = planner.signals();
@@ -205,7 +212,8 @@ Plan Plan::make(const Settings& settings, const Position& position,
 Plan Plan::reserve(const Settings& settings, const Position& position, const Plan& whole, int count,
                    int first_signal, const muster_window_info_t& storage) {
   Planner planner(settings, position, storage, first_signal);
-  Plan plan = lay_out(planner, settings, position, count, 0);
+  Plan plan =
+      lay_out(planner, settings, position, count, settings.reserved_grid_barriers(count), 0);
   require(plan.signals <= whole.signals, "cannot reserve ", count, " barriers: they need ",
           plan.signals - first_signal, " GIN signals, and ", whole.signals - first_signal,
           " are left. Raise gin_reserved_signals to ", plan.signals - whole.first_pool_signal);

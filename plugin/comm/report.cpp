@@ -9,7 +9,8 @@ namespace {
 using detail::Label;
 using detail::Refusal;
 
-static_assert(static_cast<int>(Refusal::skipped) == MUSTER_REFUSAL_SKIPPED);
+static_assert(static_cast<int>(Refusal::skipped) == MUSTER_REFUSAL_SKIPPED &&
+              static_cast<int>(Refusal::helper) == MUSTER_REFUSAL_HELPER);
 
 constexpr const char* reset_all = "call reset() on every rank";
 
@@ -27,7 +28,12 @@ std::string unusable_barrier(const Facts& facts) {
     return "NCCL's handle lacks this index, or its team or GIN context is unusable. Check the "
            "counts and teams that the ncclDevComm was made with";
   }
-  if (report.team >= 0 && subject.barriers > 0 && report.index >= subject.barriers) {
+  if (report.kind == MUSTER_WAIT_GRID && report.index >= subject.grid_barriers) {
+    return join("index ", report.index, " is beyond the limit of ", subject.grid_barriers,
+                " grid barriers. Raise the setting 'grid_barriers'");
+  }
+  if (report.kind != MUSTER_WAIT_GRID && report.team >= 0 && subject.barriers > 0 &&
+      report.index >= subject.barriers) {
     const bool saturated = report.index == Label::max_index;
     return join("index ", report.index, saturated ? " or more" : "", " is beyond the limit of ",
                 subject.barriers, " barriers. ",
@@ -94,7 +100,8 @@ std::string why_refused(const Facts& facts) {
     case Refusal::label:
       return join("its label is too large. Pass one up to ", Label::max_index);
     case Refusal::address:
-      return "an address is null or misaligned. Align a flag to 4 bytes, and mailboxes to 16";
+      return "an address is null or misaligned. Align a flag to 4 bytes, an mbarrier in shared "
+             "memory to 8, and mailboxes and flag sets to 16";
     case Refusal::mailbox:
       return join("mailbox ", first, " is beyond the limit of ", second,
                   " mailboxes. Make more of them");
@@ -121,6 +128,30 @@ std::string why_refused(const Facts& facts) {
                   " skipped behind the one that timed out, so a retry would leave this rank out of "
                   "step. To go on, ",
                   reset_all);
+    case Refusal::grid:
+      return join("its grid has ", first, first == UINT32_MAX ? " or more" : "",
+                  " CTAs, and may have ", second, ". Give each CTA more of the work");
+    case Refusal::role:
+      return "the tile flags are not open in a role that allows this. Open them as a producer to "
+             "set or add, as a consumer to wait, or as both";
+    case Refusal::epoch:
+      return join(
+          "the tile flags have lost count of the launches. Every CTA of a launch must open "
+          "them once, before it returns, and the role 'both' needs as many earlier "
+          "launches to have produced as consumed. To go on, zero their storage on every rank");
+    case Refusal::flag:
+      return join("tile flag ", first, " is beyond the limit of ", second,
+                  " flags. Make more of them");
+    case Refusal::count:
+      return join("a count or a size is ", first, ", and may be at most ", second,
+                  ". A packet's size must also be a multiple of 4 bytes, and not 0");
+    case Refusal::lsa_peer:
+      return join("peer ", static_cast<int>(first), " is not one of the LSA team's ", second,
+                  " ranks. Pass an LSA rank, or every_peer");
+    case Refusal::helper:
+      return "a helper warp's call does not fit its roles. The helper and the workers must be "
+             "different warps of the CTA, with two span ids, and each makes only its own calls, "
+             "for the cue that was chosen";
   }
   return join("the cause has the number ", report.cause, ". Upgrade libmuster to have it named");
 }
@@ -132,7 +163,9 @@ std::string what_happened(const Facts& facts) {
   switch (report.code) {
     case MUSTER_STATUS_TIMED_OUT:
       return join("timed out",
-                  report.late_rank < 0 ? "" : join(" waiting for rank ", report.late_rank),
+                  report.late_rank < 0
+                      ? ""
+                      : " waiting for " + culprits(report.kind, report.rank, {report.late_rank}),
                   is_final ? final : ". Wait again, or give up");
     case MUSTER_STATUS_ABORTED:
       return join("aborted by the host. To go on, ", reset_all);
@@ -141,6 +174,12 @@ std::string what_happened(const Facts& facts) {
     case MUSTER_STATUS_BROKEN:
       return join("stopped, because a call failed on rank ", report.late_rank, final);
     case MUSTER_STATUS_MISMATCH:
+      if (report.kind == MUSTER_WAIT_FLAG) {
+        return join("this launch has epoch ", report.tag, " and a producer is at epoch ",
+                    report.other_tag,
+                    ", so it may have overwritten the data. Put a barrier between launches, and ",
+                    reset_all);
+      }
       return join("this rank has tag ", report.tag, " and another has tag ", report.other_tag,
                   ". One has skipped a round, or was given other arguments: ", reset_all);
     default:
@@ -149,12 +188,14 @@ std::string what_happened(const Facts& facts) {
 }
 
 std::string place(const muster_status_report_t& report, const Subject& subject) {
-  // check_peers has no label of its own.
+  // check_peers and helper warps have no label of their own.
   if (report.code == MUSTER_STATUS_BROKEN && report.kind == MUSTER_WAIT_FLAG) return "";
+  if (report.cause == MUSTER_REFUSAL_HELPER) return "";
   const std::string what = report.kind == MUSTER_WAIT_TRANSFER
                                ? "a GIN operation"
                                : join(noun(report.kind), " ", report.index);
-  const bool is_barrier = report.kind <= MUSTER_WAIT_HIERARCHICAL;
+  const bool is_barrier =
+      report.kind <= MUSTER_WAIT_HIERARCHICAL || report.kind == MUSTER_WAIT_GRID;
   return join(", ", what, is_barrier ? of_name(subject.name) : "",
               whereabouts(report.kind, report.team));
 }

@@ -18,6 +18,7 @@ struct Subject {
   int gin_contexts = 0;
   int gin_signals = 0;
   bool final_timeouts = false;
+  std::uint32_t grid_barriers = 0;
 };
 
 struct Report {

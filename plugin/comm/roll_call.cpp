@@ -16,7 +16,7 @@ namespace {
 using detail::MonitorPage;
 using detail::StallEntry;
 
-static_assert(static_cast<int>(detail::WaitKind::transfer) == MUSTER_WAIT_TRANSFER);
+static_assert(static_cast<int>(detail::WaitKind::grid) == MUSTER_WAIT_GRID);
 
 auto barrier_of(const muster_stall_t& stall) {
   return std::tuple(stall.kind, stall.team, stall.index);
@@ -75,14 +75,19 @@ std::vector<std::string> describe(std::span<const muster_stall_t> stalls, std::s
     const auto& [kind, team, late] = key;
     text.push_back(join("rank ", stalls.front().rank, ", ", list(noun(kind), line.indices),
                         of_name(name), ": waiting ", duration(line.seconds),
-                        late.empty() ? "" : " for " + list("rank", late), whereabouts(kind, team)));
+                        late.empty() ? "" : " for " + culprits(kind, stalls.front().rank, late),
+                        whereabouts(kind, team)));
   }
   return text;
 }
 
 std::vector<int> find_absent(std::span<const muster_stall_t> stalls) {
   std::set<decltype(identity({}))> waiting;
-  for (const muster_stall_t& stall : stalls) waiting.emplace(barrier_of(stall), stall.rank);
+  for (const muster_stall_t& stall : stalls) {
+    // A rank that waits for CTAs of its own is the end of its chain.
+    if (stall.kind == MUSTER_WAIT_GRID && stall.late_rank == stall.rank) continue;
+    waiting.emplace(barrier_of(stall), stall.rank);
+  }
   std::set<int> absent;
   for (const muster_stall_t& stall : stalls) {
     if (stall.late_rank >= 0 && !waiting.contains(identity(stall))) absent.insert(stall.late_rank);

@@ -57,6 +57,7 @@ Settings Settings::parse(const muster_config_t* given) {
   }
   require_range("barriers", config.barriers, 1, max_barriers);
   require_range("stream_barriers", config.stream_barriers, 0, 1 << 16);
+  require_range("grid_barriers", config.grid_barriers, 0, 1024);
   require_range("gin", config.gin, MUSTER_GIN_AUTOMATIC, MUSTER_GIN_FULL);
   require_range("gin_contexts", config.gin_contexts, 1, 1024);
   require_range("gin_signals", config.gin_signals, 0, detail::Label::max_index);
@@ -77,6 +78,7 @@ std::vector<Term> Settings::terms() const {
           {"nccl_version", config.nccl_version},
           {"barriers", config.barriers},
           {"stream_barriers", config.stream_barriers},
+          {"grid_barriers", config.grid_barriers},
           {"multimem", config.multimem != 0 ? 1 : 0},
           {"gin", config.gin},
           {"gin_contexts", config.gin_contexts},

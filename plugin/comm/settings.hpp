@@ -1,6 +1,7 @@
 // A muster_config_t, checked and copied.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -25,6 +26,11 @@ struct Settings {
   static Settings parse(const muster_config_t* config);
 
   std::vector<Term> terms() const;
+
+  /// How many grid barriers come with `count` reserved indices.
+  int reserved_grid_barriers(int count) const {
+    return static_cast<int>(std::min<std::int64_t>(count, config.grid_barriers));
+  }
 
   muster_config_t config;  ///< without its lists, which follow
   std::vector<muster_team_shape_t> teams;

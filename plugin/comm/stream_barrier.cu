@@ -12,6 +12,7 @@ namespace muster::host {
 namespace {
 
 struct Request {
+  Order order;
   Fence fence;
   bool retry;
   bool dependent_launch;
@@ -75,8 +76,9 @@ __device__ Status run(const Request& request, const FlagList& flags, Open open) 
 #pragma unroll 1
   for (int round = in_second ? 1 : 0; round < rounds && status; ++round, retry = false) {
     const detail::Session session(Cta{}, open(round));
+    const Order order = round == 0 ? request.order : Order::acq_rel;  // which releases the zeros
     status = retry ? session.wait(Order::acq_rel, request.timeout)
-                   : session.sync(Order::acq_rel, request.fence, request.timeout);
+                   : session.sync(order, request.fence, request.timeout);
     if (status && round == 0) flags.reset();
   }
   return status;
@@ -94,11 +96,12 @@ struct OnlyRound : detail::GpuLsaProtocol {
 };
 
 /// The usual launch: one warp, one round, and few parameters.
+template <Order order>
 __global__ void plain_stream_barrier(Request request, detail::LsaView view,
                                      const std::uint32_t* second_note) {
   start(request);
   const detail::Session session(Warp{}, OnlyRound{detail::GpuLsaProtocol(view), second_note});
-  report(request, session.sync(Order::acq_rel, Fence::none, request.timeout));
+  report(request, session.sync(order, Fence::none, request.timeout));
 }
 
 __global__ void lsa_stream_barrier(Request request, const __grid_constant__ FlagList flags,
@@ -139,6 +142,8 @@ void require_valid(const muster_stream_options_t& options, std::uint32_t indices
   require(options.index < indices, "stream barrier ", options.index,
           " does not exist: stream_barriers is ", indices);
   require(detail::Round::is_fence(Fence{options.fence}), options.fence, " is not a fence");
+  require(options.order == MUSTER_ORDER_ACQ_REL || options.order == MUSTER_ORDER_KERNEL_BOUNDARY,
+          "order is ", options.order, ", but a stream barrier takes acq_rel or kernel_boundary");
   require(options.reset_count <= MUSTER_MAX_FLAG_RANGES, "reset has ", options.reset_count,
           " ranges, but may have ", int{MUSTER_MAX_FLAG_RANGES});
   require(options.reset != nullptr || options.reset_count == 0,
@@ -156,7 +161,8 @@ void require_valid(const muster_stream_options_t& options, std::uint32_t indices
 }  // namespace
 
 StreamBarrier::StreamBarrier() : first_failure_(make_pinned<muster_status_t>()) {
-  load(plain_stream_barrier);
+  load(plain_stream_barrier<Order::acq_rel>);
+  load(plain_stream_barrier<Order::kernel_boundary>);
   load(lsa_stream_barrier);
   has_dependent_launch_ = load(network_stream_barrier) >= 90;
 }
@@ -182,15 +188,16 @@ void StreamBarrier::enqueue(cudaStream_t stream, const muster_stream_options_t& 
   }
 
   const auto view_of = [&](std::uint32_t round) {
-    detail::HierarchicalView view = detail::hierarchical_view(
-        commons_, storage_, commons_.site(detail::WaitKind::stream, 0, 2 * options.index + round),
-        GinContext::all);
-    view.inner.site = view.outer.site = view.senders.site =
-        commons_.site(detail::WaitKind::stream, 0, options.index);
-    return view;
+    const auto site = [&](std::uint32_t index) {
+      return commons_.site(detail::WaitKind::stream, 0, index);
+    };
+    return detail::hierarchical_view(commons_, storage_, site(2 * options.index + round),
+                                     GinContext::all)
+        .reported_as(site(options.index));
   };
   const Rounds<detail::HierarchicalView> views{view_of(0), view_of(1)};
-  const Request request{fence,
+  const Request request{static_cast<Order>(options.order),
+                        fence,
                         options.retry != 0,
                         options.dependent_launch != 0,
                         Timeout::nanoseconds(options.timeout_ns),
@@ -217,8 +224,11 @@ void StreamBarrier::enqueue(cudaStream_t stream, const muster_stream_options_t& 
                                 Rounds<detail::LsaView>{views.first.inner, views.second.inner});
   } else {
     launch.blockDim = 32;
-    result = cudaLaunchKernelEx(&launch, plain_stream_barrier, request, views.first.inner,
-                                views.second.inner.note);
+    const auto kernel = request.order == Order::acq_rel
+                            ? plain_stream_barrier<Order::acq_rel>
+                            : plain_stream_barrier<Order::kernel_boundary>;
+    result =
+        cudaLaunchKernelEx(&launch, kernel, request, views.first.inner, views.second.inner.note);
   }
   check(result, "launch the stream barrier");
 }

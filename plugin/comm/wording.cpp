@@ -21,7 +21,13 @@ std::string list(const std::string& noun, const std::set<std::int64_t>& numbers)
   return text;
 }
 
+std::string culprits(int kind, int rank, const std::set<std::int64_t>& late) {
+  if (kind != MUSTER_WAIT_GRID || !late.contains(rank)) return list("rank", late);
+  return "CTAs of its own, which are late or never started: see resident_ctas";
+}
+
 std::string noun(int kind) {
+  if (kind == MUSTER_WAIT_GRID) return "grid barrier";
   if (kind == MUSTER_WAIT_SIGNAL) return "signal";
   if (kind == MUSTER_WAIT_FLAG) return "flag";
   return kind == MUSTER_WAIT_STREAM ? "stream barrier" : "barrier";
@@ -34,13 +40,13 @@ std::string whereabouts(int kind, int team) {
   const std::array kinds{"LsaBarrier", "GinBarrier", "Barrier"};
   const std::array teams{"the LSA team", "the rail", "all ranks"};
   std::string where = "NCCL's handle";
-  if (team >= 0 && kind == MUSTER_WAIT_HIERARCHICAL) {
+  if (team >= 0 && (kind == MUSTER_WAIT_HIERARCHICAL || kind == MUSTER_WAIT_GRID)) {
     where = team == 0 ? "all ranks" : join("declared hierarchy ", team - MUSTER_HIERARCHY_DECLARED);
   } else if (team >= 0) {
     where = team < MUSTER_TEAM_DECLARED ? teams.at(team)
                                         : join("declared team ", team - MUSTER_TEAM_DECLARED);
   }
-  return join(" (", kinds.at(kind), " on ", where, ")");
+  return join(" (", kind == MUSTER_WAIT_GRID ? "GridBarrier" : kinds.at(kind), " on ", where, ")");
 }
 
 std::string quote(std::string_view text) {

@@ -11,6 +11,9 @@ namespace muster::host {
 /// "rank 2", or "ranks 0-3, 6".
 std::string list(const std::string& noun, const std::set<std::int64_t>& numbers);
 
+/// Whom `rank` waits for, in a wait of this muster_wait_kind_t.
+std::string culprits(int kind, int rank, const std::set<std::int64_t>& late);
+
 /// What the index of a muster_wait_kind_t counts, such as "barrier".
 std::string noun(int kind);
 

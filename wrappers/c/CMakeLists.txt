@@ -2,7 +2,8 @@ configure_file(muster_device.h ${PROJECT_BINARY_DIR}/include/muster_device.h COP
 configure_file(${PROJECT_SOURCE_DIR}/include/muster/constants.h
                ${PROJECT_BINARY_DIR}/include/muster/constants.h COPYONLY)
 
-set(sources queries.cu lsa_barrier.cu network_barriers.cu gin.cu flags.cu)
+set(sources queries.cu lsa_barrier.cu network_barriers.cu grid_barrier.cu helper_warp.cu gin.cu flags.cu
+            mailboxes.cu)
 muster_add_bitcode_library(muster_device SOURCES ${sources} constant_load.ll EXPORTS "muster_*")
 
 # Little waits for this one, so it is one translation unit, which reads NCCL's headers once.

@@ -75,6 +75,20 @@ MUSTER_DEVICE detail::Commons commons_at(muster_device_comm_t comm) {
   return detail::commons_of(attachment_at(comm), ConstantRead{});
 }
 
+template <class T>
+MUSTER_DEVICE T* at(std::uint64_t address) {
+  return reinterpret_cast<T*>(address);
+}
+
+MUSTER_DEVICE detail::Copies locate(muster_device_comm_t comm, muster_window_t window,
+                                    std::uint64_t offset, std::uint32_t label) {
+  const auto copy = [&](int lsa_rank) {
+    return static_cast<char*>(ncclGetLsaPointer(window_at(window), offset, lsa_rank));
+  };
+  return detail::locate(commons_at(comm), window_at(window), detail::WindowMark::no_serial, copy,
+                        label);
+}
+
 /// GIN reads the ncclDevComm, so it needs the bitcode that was built with the host library.
 MUSTER_DEVICE bool knows_nccl_layout(muster_device_comm_t comm) {
   return ConstantRead{}(comm_at(comm).nccl().version) == NCCL_VERSION_CODE;

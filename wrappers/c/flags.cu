@@ -1,50 +1,33 @@
-// The C ABI's flags and mailboxes.
+// The C ABI's flags.
 #include "abi.cuh"
 
 using namespace muster;
 
 namespace {
 
-static_assert(MUSTER_MAILBOX_BYTES(3, 5) == Mailboxes::bytes(3, 5));
+static_assert(MUSTER_FLAG_SET_BYTES(7) == FlagSet::bytes(7));
+static_assert(MUSTER_EVERY_PEER == TileFlags::every_peer &&
+              static_cast<int>(FlagRole::producer) == MUSTER_FLAG_ROLE_PRODUCER &&
+              static_cast<int>(FlagRole::consumer) == MUSTER_FLAG_ROLE_CONSUMER);
 
-template <class T>
-MUSTER_DEVICE T* at(uint64_t address) {
-  return reinterpret_cast<T*>(address);
-}
-
-MUSTER_DEVICE detail::MailboxView view(muster_device_comm_t comm, muster_window_t window,
-                                       uint64_t offset, uint32_t count, uint32_t index,
-                                       uint32_t label) {
-  const detail::Refusal closed = detail::find_closed(abi::comm_at(comm), abi::window_at(window),
-                                                     detail::WindowMark::no_serial);
-  const auto copy = [&](int lsa_rank) -> char* {
-    if (detail::is_checked_build && closed != detail::Refusal::none) return nullptr;
-    return static_cast<char*>(ncclGetLsaPointer(abi::window_at(window), offset, lsa_rank));
-  };
-  const detail::Commons commons = abi::commons_at(comm);
-  const detail::Topology& topology = commons.topology;
-  return {copy(0),
-          copy(1) - copy(0),
-          topology.lsa_size,
-          topology.lsa_rank,
-          topology.rank - topology.lsa_rank,
-          count,
-          index,
-          commons.site(detail::WaitKind::flag, 0, label),
-          closed};
+MUSTER_DEVICE auto tile_flags(muster_device_comm_t comm, muster_window_t window, uint64_t offset,
+                              muster_flag_set_t set, muster_tile_flags_t flags = 0) {
+  return detail::TileFlagProtocol<detail::Gpu>(abi::locate(comm, window, offset, set >> 32),
+                                               static_cast<uint32_t>(set), {flags});
 }
 
 }  // namespace
 
 MUSTER_DEVICE_API muster_status_t muster_raise_flag(muster_coop_t coop, uint64_t flag,
                                                     uint32_t value) {
-  return raise_flag(AnyCoop::from_bits(coop), at<uint32_t>(flag), value).bits();
+  return raise_flag(AnyCoop::from_bits(coop), abi::at<uint32_t>(flag), value).bits();
 }
 
 MUSTER_DEVICE_API muster_status_t muster_comm_raise_flag(muster_device_comm_t comm,
                                                          muster_coop_t coop, uint64_t flag,
                                                          uint32_t value) {
-  return raise_flag(AnyCoop::from_bits(coop), abi::comm_at(comm), at<uint32_t>(flag), value).bits();
+  return raise_flag(AnyCoop::from_bits(coop), abi::comm_at(comm), abi::at<uint32_t>(flag), value)
+      .bits();
 }
 
 MUSTER_DEVICE_API muster_status_t muster_check_peers(muster_device_comm_t comm,
@@ -56,27 +39,60 @@ MUSTER_DEVICE_API muster_status_t muster_wait_flag(muster_device_comm_t comm, mu
                                                    uint64_t flag, uint32_t least,
                                                    uint64_t timeout_ns, int32_t sender,
                                                    uint32_t label) {
-  return wait_flag(AnyCoop::from_bits(coop), abi::comm_at(comm), at<uint32_t>(flag), least,
+  return wait_flag(AnyCoop::from_bits(coop), abi::comm_at(comm), abi::at<uint32_t>(flag), least,
                    {Timeout::nanoseconds(timeout_ns), sender, label})
       .bits();
 }
 
-MUSTER_DEVICE_API muster_status_t muster_mailbox_send(muster_device_comm_t comm,
-                                                      muster_window_t window, uint64_t offset,
-                                                      uint32_t count, uint32_t index,
-                                                      uint64_t value) {
-  detail::MailboxProtocol<detail::Gpu> mailbox(view(comm, window, offset, count, index, 0));
-  return mailbox.send(value).bits();
+MUSTER_DEVICE_API muster_flag_set_t muster_flag_set(uint32_t count, uint32_t label) {
+  return detail::join_words(count, label);
 }
 
-MUSTER_DEVICE_API muster_status_t muster_mailbox_receive(muster_device_comm_t comm,
-                                                         muster_window_t window, uint64_t offset,
-                                                         uint32_t count, uint32_t index,
-                                                         uint64_t values, uint64_t timeout_ns,
-                                                         uint32_t label) {
-  detail::MailboxView box = view(comm, window, offset, count, index, label);
-  if (values == 0 || values % sizeof(uint64_t) != 0) box.first_peer = nullptr;  // which is refused
-  detail::MailboxProtocol<detail::Gpu> mailbox(box);
-  const auto keep = [=](int rank, uint64_t value) { at<uint64_t>(values)[rank] = value; };
-  return mailbox.receive(keep, Timeout::nanoseconds(timeout_ns)).bits();
+MUSTER_DEVICE_API muster_tile_flags_t muster_tile_flags_open(muster_device_comm_t comm,
+                                                             muster_coop_t coop,
+                                                             muster_window_t window,
+                                                             uint64_t offset, muster_flag_set_t set,
+                                                             uint32_t role) {
+  const AnyCoop threads = AnyCoop::from_bits(coop);
+  auto flags = tile_flags(comm, window, offset, set);
+  flags.open(threads, detail::place_of(threads), FlagRole{role});
+  return flags.state().bits;
+}
+
+MUSTER_DEVICE_API int32_t muster_tile_flags_valid(muster_tile_flags_t flags) {
+  return flags != 0 ? 1 : 0;
+}
+
+MUSTER_DEVICE_API uint64_t muster_tile_flags_epoch(muster_tile_flags_t flags) {
+  return detail::TileFlagState{flags}.epoch();
+}
+
+MUSTER_DEVICE_API muster_status_t muster_tile_flags_set(muster_device_comm_t comm,
+                                                        muster_coop_t coop, muster_window_t window,
+                                                        uint64_t offset, muster_flag_set_t set,
+                                                        muster_tile_flags_t flags, int32_t peer,
+                                                        uint32_t flag) {
+  return tile_flags(comm, window, offset, set, flags)
+      .set(AnyCoop::from_bits(coop), peer, flag)
+      .bits();
+}
+
+MUSTER_DEVICE_API muster_status_t muster_tile_flags_add(muster_device_comm_t comm,
+                                                        muster_coop_t coop, muster_window_t window,
+                                                        uint64_t offset, muster_flag_set_t set,
+                                                        muster_tile_flags_t flags, int32_t peer,
+                                                        uint32_t flag, uint32_t amount) {
+  return tile_flags(comm, window, offset, set, flags)
+      .add(AnyCoop::from_bits(coop), peer, flag, amount)
+      .bits();
+}
+
+MUSTER_DEVICE_API muster_status_t muster_tile_flags_wait(
+    muster_device_comm_t comm, muster_coop_t coop, muster_window_t window, uint64_t offset,
+    muster_flag_set_t set, muster_tile_flags_t flags, uint32_t first, uint32_t count,
+    uint64_t timeout_ns, uint32_t least, int32_t sender, uint32_t per_sender) {
+  return tile_flags(comm, window, offset, set, flags)
+      .wait(AnyCoop::from_bits(coop), first, count,
+            {Timeout::nanoseconds(timeout_ns), least, sender, per_sender})
+      .bits();
 }

@@ -53,6 +53,9 @@ MUSTER_DEVICE_API muster_coop_t muster_coop_warp_span(int32_t first_warp, int32_
 /* The block's groups of four warps take the span ids first_id, first_id + 1 and so on. */
 MUSTER_DEVICE_API muster_coop_t muster_coop_warp_group(int32_t first_id);
 MUSTER_DEVICE_API muster_coop_t muster_coop_cta(void);
+/* From sm_90 on. `shared_word` is the generic address of a 32-bit word of shared memory, at the
+ * same place in each CTA, which needs no first value. */
+MUSTER_DEVICE_API muster_coop_t muster_coop_cluster(uint64_t shared_word);
 
 /* 1 if the coop lies within the block and holds the calling thread. The next three require it. */
 MUSTER_DEVICE_API int32_t muster_coop_valid(muster_coop_t coop);
@@ -155,7 +158,57 @@ MUSTER_DEVICE_API muster_session_t muster_sync(muster_device_comm_t comm, muster
                                                muster_barrier_t barrier, muster_session_t session,
                                                uint32_t order, uint32_t fence, uint64_t timeout_ns);
 
-/* ---- Tagged rounds: the calls above, with a number that every member must give --------------- */
+/* ---- The grid barrier (muster::GridBarrier) -------------------------------------------------- */
+
+MUSTER_DEVICE_API muster_barrier_t muster_grid_barrier(int32_t hierarchy, uint32_t index,
+                                                       int32_t context);
+MUSTER_DEVICE_API muster_session_t muster_grid_open(muster_device_comm_t comm, muster_coop_t coop,
+                                                    muster_barrier_t barrier);
+MUSTER_DEVICE_API muster_session_t muster_grid_arrive(muster_device_comm_t comm, muster_coop_t coop,
+                                                      muster_barrier_t barrier,
+                                                      muster_session_t session, uint32_t order,
+                                                      uint32_t fence);
+MUSTER_DEVICE_API muster_session_t muster_grid_wait(muster_device_comm_t comm, muster_coop_t coop,
+                                                    muster_barrier_t barrier,
+                                                    muster_session_t session, uint32_t order,
+                                                    uint64_t timeout_ns);
+MUSTER_DEVICE_API muster_session_t muster_grid_sync(muster_device_comm_t comm, muster_coop_t coop,
+                                                    muster_barrier_t barrier,
+                                                    muster_session_t session, uint32_t order,
+                                                    uint32_t fence, uint64_t timeout_ns);
+
+/* ---- A helper warp (muster::HelperWarp). Each side's first `session` is 0. ------------------- */
+
+/* Who does what. `cue` is one of MUSTER_CUE_*. */
+typedef uint64_t muster_helper_roles_t;
+
+MUSTER_DEVICE_API muster_helper_roles_t muster_helper_roles(int32_t helper, int32_t first_worker,
+                                                            int32_t workers, int32_t first_id,
+                                                            uint32_t cue);
+MUSTER_DEVICE_API muster_helper_roles_t muster_helper_last_warp(uint32_t cue);
+MUSTER_DEVICE_API int32_t muster_helper_valid(muster_helper_roles_t roles);
+MUSTER_DEVICE_API int32_t muster_helper_is_helper(muster_helper_roles_t roles);
+MUSTER_DEVICE_API int32_t muster_helper_is_worker(muster_helper_roles_t roles);
+/* For the workers. */
+MUSTER_DEVICE_API muster_session_t muster_helper_arrive(muster_device_comm_t comm,
+                                                        muster_helper_roles_t roles,
+                                                        muster_session_t session);
+MUSTER_DEVICE_API muster_session_t muster_helper_wait(muster_device_comm_t comm,
+                                                      muster_helper_roles_t roles,
+                                                      muster_session_t session);
+/* For the helper, on each side of a barrier's sync. `mbarrier` is a generic address. */
+MUSTER_DEVICE_API muster_session_t muster_helper_take_cue(muster_device_comm_t comm,
+                                                          muster_helper_roles_t roles,
+                                                          muster_session_t session);
+MUSTER_DEVICE_API muster_session_t muster_helper_take_mbarrier_cue(
+    muster_device_comm_t comm, muster_helper_roles_t roles, muster_session_t session,
+    uint64_t mbarrier, uint32_t parity, uint64_t timeout_ns);
+MUSTER_DEVICE_API muster_session_t muster_helper_reply(muster_device_comm_t comm,
+                                                       muster_helper_roles_t roles,
+                                                       muster_session_t session,
+                                                       muster_status_t status);
+
+/* ---- Tagged rounds: a barrier's calls, with a number that every member must give ------------- */
 
 MUSTER_DEVICE_API muster_session_t muster_lsa_arrive_tagged(muster_device_comm_t comm,
                                                             muster_coop_t coop,
@@ -257,6 +310,65 @@ MUSTER_DEVICE_API muster_status_t muster_mailbox_receive(muster_device_comm_t co
                                                          uint32_t count, uint32_t index,
                                                          uint64_t values, uint64_t timeout_ns,
                                                          uint32_t label);
+
+/* ---- Packets (muster::PacketMailbox): mailboxes for `bytes` bytes, a multiple of 4 ------------
+ */
+
+enum { MUSTER_MAX_PACKET_BYTES = 48 };
+
+/* As MUSTER_MAILBOX_BYTES. */
+#define MUSTER_PACKETS_BYTES(count, lsa_size, bytes)             \
+  (32 * (uint64_t)(lsa_size) *                                   \
+       ((uint64_t)(count) * (((bytes) + 4) / 12) +               \
+        ((bytes) % 12 == 4 ? ((uint64_t)(count) + 1) / 2 : 0)) + \
+   4 * (uint64_t)(count))
+
+/* Sends each rank the value at the address `values + lsa_rank * stride`: with 0, the same one. */
+MUSTER_DEVICE_API muster_status_t muster_packet_send(muster_device_comm_t comm,
+                                                     muster_window_t window, uint64_t offset,
+                                                     uint32_t count, uint32_t index, uint32_t bytes,
+                                                     uint64_t values, uint32_t stride);
+/* `values` is the address of `bytes` bytes for each rank of the LSA team. */
+MUSTER_DEVICE_API muster_status_t muster_packet_receive(muster_device_comm_t comm,
+                                                        muster_window_t window, uint64_t offset,
+                                                        uint32_t count, uint32_t index,
+                                                        uint32_t bytes, uint64_t values,
+                                                        uint64_t timeout_ns, uint32_t label);
+
+/* ---- Tile flags (muster::TileFlags) ---------------------------------------------------------- */
+
+/* `count` flags take this many zeroed bytes of a window, from an `offset` aligned to 16. */
+#define MUSTER_FLAG_SET_BYTES(count) (2176 + 16 * (uint64_t)(count))
+
+/* How many flags lie at that offset, and their label. */
+typedef uint64_t muster_flag_set_t;
+/* What opening found. It lasts for the launch. */
+typedef uint64_t muster_tile_flags_t;
+
+MUSTER_DEVICE_API muster_flag_set_t muster_flag_set(uint32_t count, uint32_t label);
+/* `role` is one of MUSTER_FLAG_ROLE_*. */
+MUSTER_DEVICE_API muster_tile_flags_t muster_tile_flags_open(muster_device_comm_t comm,
+                                                             muster_coop_t coop,
+                                                             muster_window_t window,
+                                                             uint64_t offset, muster_flag_set_t set,
+                                                             uint32_t role);
+MUSTER_DEVICE_API int32_t muster_tile_flags_valid(muster_tile_flags_t flags);
+MUSTER_DEVICE_API uint64_t muster_tile_flags_epoch(muster_tile_flags_t flags);
+/* `peer` is an LSA rank, or MUSTER_EVERY_PEER. */
+MUSTER_DEVICE_API muster_status_t muster_tile_flags_set(muster_device_comm_t comm,
+                                                        muster_coop_t coop, muster_window_t window,
+                                                        uint64_t offset, muster_flag_set_t set,
+                                                        muster_tile_flags_t flags, int32_t peer,
+                                                        uint32_t flag);
+MUSTER_DEVICE_API muster_status_t muster_tile_flags_add(muster_device_comm_t comm,
+                                                        muster_coop_t coop, muster_window_t window,
+                                                        uint64_t offset, muster_flag_set_t set,
+                                                        muster_tile_flags_t flags, int32_t peer,
+                                                        uint32_t flag, uint32_t amount);
+MUSTER_DEVICE_API muster_status_t muster_tile_flags_wait(
+    muster_device_comm_t comm, muster_coop_t coop, muster_window_t window, uint64_t offset,
+    muster_flag_set_t set, muster_tile_flags_t flags, uint32_t first, uint32_t count,
+    uint64_t timeout_ns, uint32_t least, int32_t sender, uint32_t per_sender);
 
 /* ---- Programmatic dependent launch ----------------------------------------------------------- */
 

@@ -29,6 +29,10 @@ MUSTER_DEVICE_API muster_coop_t muster_coop_warp_group(int32_t first_id) {
 }
 MUSTER_DEVICE_API muster_coop_t muster_coop_cta() { return AnyCoop(Cta{}).bits(); }
 
+MUSTER_DEVICE_API muster_coop_t muster_coop_cluster(uint64_t shared_word) {
+  return AnyCoop(Cluster(abi::at<uint32_t>(shared_word))).bits();
+}
+
 MUSTER_DEVICE_API int32_t muster_coop_valid(muster_coop_t coop) {
   return AnyCoop::from_bits(coop).valid() ? 1 : 0;
 }

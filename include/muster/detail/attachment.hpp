@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "muster/detail/grid_protocol.hpp"
 #include "muster/detail/tag_protocol.hpp"
 #include "muster/types.hpp"
 
@@ -45,10 +46,16 @@ struct TeamRecord {
   MUSTER_HOST_DEVICE constexpr Members members() const { return {size, rank, first, stride}; }
 };
 
+/// Each grid barrier has a further index of both teams, beyond those that they admit to. Then come
+/// the GridRecords, after the inner team's LsaRecords.
 struct HierarchyRecord {
   TeamRecord inner;
   TeamRecord outer;
   Signals all_signals;  ///< for the full Put fence; none where only the outer team can put
+
+  /// In a field that an outer team has no use for.
+  MUSTER_HOST_DEVICE constexpr std::uint32_t grid_barriers() const { return outer.peer_stride; }
+  constexpr void set_grid_barriers(std::uint32_t count) { outer.peer_stride = count; }
 };
 
 struct Topology {
@@ -203,6 +210,39 @@ MUSTER_HOST_DEVICE HierarchicalView hierarchical_view(const Attachment& attachme
   const Commons commons = commons_of(attachment, read);
   return hierarchical_view(commons, find(attachment, hierarchy, read),
                            commons.site(WaitKind::hierarchical, hierarchy, index), context);
+}
+
+template <class Read = PlainRead>
+MUSTER_HOST_DEVICE GridView grid_view(const Attachment& attachment, Hierarchy hierarchy,
+                                      std::uint32_t index, Read read = {}) {
+  const Commons commons = commons_of(attachment, read);
+  const HierarchyRecord record = find(attachment, hierarchy, read);
+  const TeamRecord& team = record.inner;
+  const std::uintptr_t records = std::uintptr_t{team.lsa_barriers} + record.grid_barriers();
+  return {index < record.grid_barriers(),
+          commons.topology.gin_contexts > 0,
+          team.size,
+          team.rank,
+          commons.topology.rank,
+          team.stride,
+          team.peer_stride,
+          word_at<GridRecord>(team.records, records * LsaRecord::bytes(team.size) +
+                                                index * GridRecord::bytes(team.size)),
+          commons.site(WaitKind::grid, hierarchy, index)};
+}
+
+/// The hierarchical barrier that takes a grid barrier's rounds over the network.
+template <class Read = PlainRead>
+MUSTER_HOST_DEVICE HierarchicalView network_view_of_grid(const Attachment& attachment,
+                                                         Hierarchy hierarchy, std::uint32_t index,
+                                                         GinContext context, Read read = {}) {
+  const Commons commons = commons_of(attachment, read);
+  HierarchyRecord record = find(attachment, hierarchy, read);
+  const Site hidden = commons.site(WaitKind::grid, hierarchy, record.inner.lsa_barriers + index);
+  record.inner.lsa_barriers += record.grid_barriers();
+  if (record.outer.gin_barriers != 0) record.outer.gin_barriers += record.grid_barriers();
+  return hierarchical_view(commons, record, hidden, context)
+      .reported_as(commons.site(WaitKind::grid, hierarchy, index));
 }
 
 }  // namespace muster::detail

@@ -20,6 +20,8 @@ struct Alone {
   /// caller. If the two are equal, none has exited, and each has issued its earlier loads.
   MUSTER_DEVICE std::uint32_t lanes(int /*count*/) const { return 1; }
   MUSTER_DEVICE std::uint32_t present() const { return 1; }
+  /// Waits for the lanes that have not exited, and returns them.
+  MUSTER_DEVICE std::uint32_t assemble() const { return 1; }
 };
 
 /// What will do for any coop. coop.cuh does better for Muster's own.
@@ -61,6 +63,17 @@ template <class Coop>
 MUSTER_DEVICE Actors<Coop> gather(const Coop& coop) {
   return {coop, CoopTraits<Coop>::count(coop)};
 }
+
+/// A sync and the vote that follows it. To a coop that votes in memory, the pair is cheaper.
+template <class Coop>
+struct Ballot {
+  Coop coop;
+
+  /// Synchronises the coop.
+  MUSTER_DEVICE explicit Ballot(const Coop& voters) : coop(voters) { coop.sync(); }
+  /// As the coop's any(), but it need order only the accesses of the warps that vote true.
+  MUSTER_DEVICE bool any(bool vote) const { return coop.any(vote); }
+};
 
 /// The greatest of the threads' values, spelt out in votes, which need no shared memory.
 template <int bits, class Coop>

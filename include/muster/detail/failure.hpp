@@ -126,6 +126,13 @@ MUSTER_DEVICE Status fail(const Coop& coop, const Site& site, Status mine,
   return status;
 }
 
+/// For a crew whose lanes each have a part of their own.
+template <class Crew>
+MUSTER_DEVICE Status require_whole(const Crew& crew) {
+  const bool whole = (crew.coop.lanes(crew.size()) & ~crew.coop.assemble()) == 0;
+  return MUSTER_LIKELY(whole) ? Status{} : refuse(Refusal::partial_coop);
+}
+
 /// Synchronises the threads, and makes all fail if one has. fail() finds the gravest later.
 template <class Coop>
 MUSTER_DEVICE Status agree(const Coop& coop, Status mine) {

@@ -22,6 +22,12 @@ struct HierarchicalView {
   /// For the full Put fence: every member that can put to this rank. Not valid where there are no
   /// signals for them.
   GinView senders;
+
+  MUSTER_HOST_DEVICE HierarchicalView reported_as(Site site) const {
+    HierarchicalView view = *this;
+    view.inner.site = view.outer.site = view.senders.site = site;
+    return view;
+  }
 };
 
 template <class MachineType, class Network, WeakSignals weak_signals = WeakSignals::refuse>

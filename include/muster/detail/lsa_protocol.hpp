@@ -20,7 +20,7 @@ MUSTER_DEVICE bool meets_at_once(const Lsa& lsa, const Coop& coop, std::uint32_t
                                  Order order, const Deadline& deadline, bool& allowed) {
   const auto crew = crew_of(coop);
   bool met = false;
-  coop.sync();  // brings every thread's writes under the crew's release
+  const Ballot<Coop> ballot(coop);  // brings every thread's writes under the crew's release
   if (lanes != 0) {
     State state = lsa.load();
     if (arrives) allowed = lsa.send(crew, state, order, {true, state.round, lanes}, plain);
@@ -32,7 +32,7 @@ MUSTER_DEVICE bool meets_at_once(const Lsa& lsa, const Coop& coop, std::uint32_t
     if (!arrives && met && crew.rank() == 0) Lsa::Machine::commit(lsa.note(), 0);
     if (plain && met && order == Order::acquire) lsa.keep_cached(state);
   }
-  return coop.any(met);  // brings every thread under the crew's acquire
+  return ballot.any(met);  // brings every thread under the crew's acquire
 }
 
 template <class MachineType, class Reload = KeepView<MachineType>>
@@ -40,12 +40,18 @@ struct LsaProtocol : LsaRoute<MachineType, Reload> {
   using Machine = MachineType;
   using LsaRoute<Machine, Reload>::LsaRoute;
 
+  /// A counter may take a fast rank's next add for a slow rank's last. So with multimem, each rank
+  /// passes on what the others released.
+  MUSTER_DEVICE Order needed(Order order, bool plain) const {
+    return !plain && this->inner().multimem ? Order::acq_rel : order;
+  }
+
   /// A round that is not allowed sends the old epoch again, which spares the flag a branch.
   template <class Crew>
   MUSTER_DEVICE bool send(const Crew& crew, State& state, Order order, Permit permit,
                           bool plain) const {
     const LsaView& view = this->inner();
-    release<Machine>(order);
+    release<Machine>(needed(order, plain));
     const bool allowed = permit(crew.coop.present());  // after every thread's load of the state
     state.epoch += std::uint32_t{allowed} * (!plain && view.multimem ? this->rare().size : 1);
     if (MUSTER_LIKELY(plain)) {
@@ -64,7 +70,8 @@ struct LsaProtocol : LsaRoute<MachineType, Reload> {
 
   template <class Crew>
   MUSTER_DEVICE auto roll(const Crew& crew, const State& state, Order order, bool plain) const {
-    return LsaRoll<Machine, LsaProtocol>{*this,       state.epoch, has(order, Order::acquire),
+    const bool acquire = has(needed(order, plain), Order::acquire);
+    return LsaRoll<Machine, LsaProtocol>{*this,       state.epoch, acquire,
                                          crew.rank(), crew.size(), plain};
   }
 

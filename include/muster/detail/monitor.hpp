@@ -10,7 +10,16 @@
 namespace muster::detail {
 
 /// Equal to muster_wait_kind_t.
-enum class WaitKind : std::uint32_t { lsa, gin, hierarchical, stream, signal, flag, transfer };
+enum class WaitKind : std::uint32_t {
+  lsa,
+  gin,
+  hierarchical,
+  stream,
+  signal,
+  flag,
+  transfer,
+  grid
+};
 
 /// Why a call was refused. Equal to muster_refusal_t. Some have two numbers to go with them.
 enum class Refusal : std::uint32_t {
@@ -33,7 +42,14 @@ enum class Refusal : std::uint32_t {
   bounds,  ///< where the transfer ends and where its window does, in bytes, both saturated
   closed_comm,
   closed_buffer,
-  skipped,  ///< a stream barrier's retry, after this many were refused unseen
+  skipped,   ///< a stream barrier's retry, after this many were refused unseen
+  grid,      ///< its CTAs, and the most that it may have
+  role,      ///< of tile flags, or they failed to open
+  epoch,     ///< not every CTA opened the tile flags once, or the two roles are out of step
+  flag,      ///< the first tile flag that does not exist, and their count
+  count,     ///< an amount, a count to wait for or a packet's bytes; and the most that it may be
+  lsa_peer,  ///< the peer, and the team's size
+  helper,    ///< a helper warp's roles or cue, or a call by the wrong side
 };
 
 /// Which wait a report is about.

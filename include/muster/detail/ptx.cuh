@@ -133,6 +133,25 @@ struct Gpu {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
   }
 
+  MUSTER_DEVICE static void add_relaxed(std::uint64_t* word, std::uint64_t value) {
+    asm volatile("red.relaxed.sys.global.add.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+  }
+
+  MUSTER_DEVICE static void raise_relaxed(std::uint64_t* word, std::uint64_t least) {
+    asm volatile("red.relaxed.sys.global.max.u64 [%0], %1;" ::"l"(word), "l"(least) : "memory");
+  }
+
+  /// Acquires. Returns whether the word was `expected`, and now is `value`.
+  MUSTER_DEVICE static bool swap_if(std::uint64_t* word, std::uint64_t expected,
+                                    std::uint64_t value) {
+    std::uint64_t found;
+    asm volatile("atom.acquire.sys.global.cas.b64 %0, [%1], %2, %3;"
+                 : "=l"(found)
+                 : "l"(word), "l"(expected), "l"(value)
+                 : "memory");
+    return found == expected;
+  }
+
   MUSTER_DEVICE static void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 
   /// PTX 8.1, sm_90.
@@ -156,6 +175,29 @@ struct Gpu {
     asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(words), "l"(first),
                  "l"(second)
                  : "memory");
+  }
+
+  /// The same, but the pair is atomic. PTX 8.4.
+  MUSTER_DEVICE static void load_wide(const std::uint64_t* words, std::uint64_t& first,
+                                      std::uint64_t& second) {
+    asm volatile("{ .reg .b128 w; ld.relaxed.sys.global.b128 w, [%2]; mov.b128 {%0, %1}, w; }"
+                 : "=l"(first), "=l"(second)
+                 : "l"(words)
+                 : "memory");
+  }
+
+  MUSTER_DEVICE static void store_wide(std::uint64_t* words, std::uint64_t first,
+                                       std::uint64_t second) {
+    asm volatile(
+        "{ .reg .b128 w; mov.b128 w, {%1, %2}; st.relaxed.sys.global.b128 [%0], w; }" ::"l"(words),
+        "l"(first), "l"(second)
+        : "memory");
+  }
+
+  /// Where this kernel was launched to overlap with them, waits until they have ended.
+  /// PTX 7.8, sm_90.
+  MUSTER_DEVICE static void await_earlier_kernels() {
+    MUSTER_IF_SM90 asm volatile("griddepcontrol.wait;" :: : "memory");
   }
 
   /// Whether the code being compiled has multimem instructions.
@@ -233,6 +275,10 @@ MUSTER_DEVICE void named_barrier_sync(int barrier, int threads) {
   asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+MUSTER_DEVICE void named_barrier_arrive(int barrier, int threads) {
+  asm volatile("barrier.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 MUSTER_DEVICE bool named_barrier_any(int barrier, int threads, bool vote) {
   std::uint32_t result;
   asm volatile(
@@ -259,9 +305,74 @@ MUSTER_DEVICE void grid_launch_dependents() {
   MUSTER_IF_SM90 asm volatile("griddepcontrol.launch_dependents;" :: : "memory");
 }
 
-/// PTX 7.8, sm_90.
-MUSTER_DEVICE void grid_wait() {
-  MUSTER_IF_SM90 asm volatile("griddepcontrol.wait;" :: : "memory");
+/// Whether an mbarrier's phase of this parity has completed. If so, acquires within the CTA.
+MUSTER_DEVICE bool mbarrier_passed(const void* mbarrier, std::uint32_t parity) {
+  std::uint32_t passed;
+  asm volatile(
+      "{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+      : "=r"(passed)
+      : "r"(static_cast<std::uint32_t>(__cvta_generic_to_shared(mbarrier))), "r"(parity)
+      : "memory");
+  return passed != 0;
+}
+
+/// A CTA's place in its cluster, and a cluster's in the grid. PTX 7.8, sm_90; before, 0 of 1.
+struct ClusterShape {
+  std::uint32_t cta = 0;
+  std::uint32_t ctas = 1;
+  uint3 number{0, 0, 0};
+  uint3 count{1, 1, 1};
+};
+
+MUSTER_DEVICE ClusterShape cluster_shape() {
+  ClusterShape shape;
+  MUSTER_IF_SM90 {
+    asm("mov.u32 %0, %%cluster_ctarank; mov.u32 %1, %%cluster_nctarank;"
+        : "=r"(shape.cta), "=r"(shape.ctas));
+    asm("mov.u32 %0, %%clusterid.x; mov.u32 %1, %%clusterid.y; mov.u32 %2, %%clusterid.z;"
+        : "=r"(shape.number.x), "=r"(shape.number.y), "=r"(shape.number.z));
+    asm("mov.u32 %0, %%nclusterid.x; mov.u32 %1, %%nclusterid.y; mov.u32 %2, %%nclusterid.z;"
+        : "=r"(shape.count.x), "=r"(shape.count.y), "=r"(shape.count.z));
+  }
+  return shape;
+}
+
+/// A release waits for the GPU's L2 cache, so only the warps that need one ask. PTX 8.0, sm_90.
+MUSTER_DEVICE void cluster_sync(bool releases = true) {
+  MUSTER_IF_SM90 {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p barrier.cluster.arrive.release; "
+        "@!p barrier.cluster.arrive.relaxed; barrier.cluster.wait.acquire; }" ::"r"(
+            static_cast<std::uint32_t>(releases))
+        : "memory");
+  }
+}
+
+MUSTER_DEVICE std::uint32_t load_shared(std::uint32_t address) {
+  std::uint32_t value;
+  asm volatile("ld.volatile.shared.u32 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
+  return value;
+}
+
+/// Collective over a warp. Its first voter adds the warp's votes to a word of each CTA of the
+/// cluster. Returns whether there were any. One statement, which keeps the bitcode small.
+MUSTER_DEVICE bool cluster_add_votes(std::uint32_t address, bool vote) {
+  std::uint32_t votes = 0;
+  MUSTER_IF_SM90 {
+    asm volatile(
+        "{ .reg .pred p; .reg .b32 below, cta, word;\n\t"
+        "setp.ne.u32 p, %2, 0; vote.sync.ballot.b32 %0, p, 0xffffffff;\n\t"
+        "mov.u32 below, %%lanemask_lt; and.b32 below, below, %0; popc.b32 %0, %0;\n\t"
+        "setp.eq.and.u32 p, below, 0, p; mov.u32 cta, %%cluster_nctarank; @!p bra done;\n"
+        "next: sub.u32 cta, cta, 1; mapa.shared::cluster.u32 word, %1, cta;\n\t"
+        "red.relaxed.cluster.shared::cluster.add.u32 [word], %0;\n\t"
+        "setp.ne.u32 p, cta, 0; @p bra next;\n"
+        "done: }"
+        : "=&r"(votes)
+        : "r"(address), "r"(static_cast<std::uint32_t>(vote))
+        : "memory");
+  }
+  return votes != 0;
 }
 
 }  // namespace muster::detail

@@ -26,6 +26,10 @@ FUNCTIONS: dict[str, tuple[str | None, dict[str, str]]] = {
         "uint64",
         {},
     ),
+    "muster_coop_cluster": (
+        "uint64",
+        {"shared_word": "uint64"},
+    ),
     "muster_coop_valid": (
         "int32",
         {"coop": "uint64"},
@@ -229,6 +233,101 @@ FUNCTIONS: dict[str, tuple[str | None, dict[str, str]]] = {
             "fence": "uint32",
             "timeout_ns": "uint64",
         },
+    ),
+    "muster_grid_barrier": (
+        "uint64",
+        {"hierarchy": "int32", "index": "uint32", "context": "int32"},
+    ),
+    "muster_grid_open": (
+        "uint64",
+        {"comm": "uint64", "coop": "uint64", "barrier": "uint64"},
+    ),
+    "muster_grid_arrive": (
+        "uint64",
+        {
+            "comm": "uint64",
+            "coop": "uint64",
+            "barrier": "uint64",
+            "session": "uint64",
+            "order": "uint32",
+            "fence": "uint32",
+        },
+    ),
+    "muster_grid_wait": (
+        "uint64",
+        {
+            "comm": "uint64",
+            "coop": "uint64",
+            "barrier": "uint64",
+            "session": "uint64",
+            "order": "uint32",
+            "timeout_ns": "uint64",
+        },
+    ),
+    "muster_grid_sync": (
+        "uint64",
+        {
+            "comm": "uint64",
+            "coop": "uint64",
+            "barrier": "uint64",
+            "session": "uint64",
+            "order": "uint32",
+            "fence": "uint32",
+            "timeout_ns": "uint64",
+        },
+    ),
+    "muster_helper_roles": (
+        "uint64",
+        {
+            "helper": "int32",
+            "first_worker": "int32",
+            "workers": "int32",
+            "first_id": "int32",
+            "cue": "uint32",
+        },
+    ),
+    "muster_helper_last_warp": (
+        "uint64",
+        {"cue": "uint32"},
+    ),
+    "muster_helper_valid": (
+        "int32",
+        {"roles": "uint64"},
+    ),
+    "muster_helper_is_helper": (
+        "int32",
+        {"roles": "uint64"},
+    ),
+    "muster_helper_is_worker": (
+        "int32",
+        {"roles": "uint64"},
+    ),
+    "muster_helper_arrive": (
+        "uint64",
+        {"comm": "uint64", "roles": "uint64", "session": "uint64"},
+    ),
+    "muster_helper_wait": (
+        "uint64",
+        {"comm": "uint64", "roles": "uint64", "session": "uint64"},
+    ),
+    "muster_helper_take_cue": (
+        "uint64",
+        {"comm": "uint64", "roles": "uint64", "session": "uint64"},
+    ),
+    "muster_helper_take_mbarrier_cue": (
+        "uint64",
+        {
+            "comm": "uint64",
+            "roles": "uint64",
+            "session": "uint64",
+            "mbarrier": "uint64",
+            "parity": "uint32",
+            "timeout_ns": "uint64",
+        },
+    ),
+    "muster_helper_reply": (
+        "uint64",
+        {"comm": "uint64", "roles": "uint64", "session": "uint64", "status": "uint32"},
     ),
     "muster_lsa_arrive_tagged": (
         "uint64",
@@ -452,6 +551,100 @@ FUNCTIONS: dict[str, tuple[str | None, dict[str, str]]] = {
             "values": "uint64",
             "timeout_ns": "uint64",
             "label": "uint32",
+        },
+    ),
+    "muster_packet_send": (
+        "uint32",
+        {
+            "comm": "uint64",
+            "window": "uint64",
+            "offset": "uint64",
+            "count": "uint32",
+            "index": "uint32",
+            "bytes": "uint32",
+            "values": "uint64",
+            "stride": "uint32",
+        },
+    ),
+    "muster_packet_receive": (
+        "uint32",
+        {
+            "comm": "uint64",
+            "window": "uint64",
+            "offset": "uint64",
+            "count": "uint32",
+            "index": "uint32",
+            "bytes": "uint32",
+            "values": "uint64",
+            "timeout_ns": "uint64",
+            "label": "uint32",
+        },
+    ),
+    "muster_flag_set": (
+        "uint64",
+        {"count": "uint32", "label": "uint32"},
+    ),
+    "muster_tile_flags_open": (
+        "uint64",
+        {
+            "comm": "uint64",
+            "coop": "uint64",
+            "window": "uint64",
+            "offset": "uint64",
+            "set": "uint64",
+            "role": "uint32",
+        },
+    ),
+    "muster_tile_flags_valid": (
+        "int32",
+        {"flags": "uint64"},
+    ),
+    "muster_tile_flags_epoch": (
+        "uint64",
+        {"flags": "uint64"},
+    ),
+    "muster_tile_flags_set": (
+        "uint32",
+        {
+            "comm": "uint64",
+            "coop": "uint64",
+            "window": "uint64",
+            "offset": "uint64",
+            "set": "uint64",
+            "flags": "uint64",
+            "peer": "int32",
+            "flag": "uint32",
+        },
+    ),
+    "muster_tile_flags_add": (
+        "uint32",
+        {
+            "comm": "uint64",
+            "coop": "uint64",
+            "window": "uint64",
+            "offset": "uint64",
+            "set": "uint64",
+            "flags": "uint64",
+            "peer": "int32",
+            "flag": "uint32",
+            "amount": "uint32",
+        },
+    ),
+    "muster_tile_flags_wait": (
+        "uint32",
+        {
+            "comm": "uint64",
+            "coop": "uint64",
+            "window": "uint64",
+            "offset": "uint64",
+            "set": "uint64",
+            "flags": "uint64",
+            "first": "uint32",
+            "count": "uint32",
+            "timeout_ns": "uint64",
+            "least": "uint32",
+            "sender": "int32",
+            "per_sender": "uint32",
         },
     ),
     "muster_dependent_launch_enabled": (

@@ -74,6 +74,7 @@ class muster_config_t(ctypes.Structure):
         ("hierarchy_count", ctypes.c_size_t),
         ("final_timeouts", ctypes.c_int32),
         ("gin_reserved_signals", ctypes.c_int32),
+        ("grid_barriers", ctypes.c_int64),
     )
 
 
@@ -88,6 +89,7 @@ def muster_config_initializer() -> muster_config_t:
         gin_strong_signals=1,
         print_stalls=1,
         stall_seconds=30.0,
+        grid_barriers=1,
     )
 
 
@@ -142,6 +144,7 @@ class muster_stream_options_t(ctypes.Structure):
         ("reset", ctypes.POINTER(muster_flags_t)),
         ("reset_count", ctypes.c_size_t),
         ("status", ctypes.c_void_p),
+        ("order", ctypes.c_uint64),
     )
 
 
@@ -150,6 +153,7 @@ def muster_stream_options_initializer() -> muster_stream_options_t:
         struct_size=ctypes.sizeof(muster_stream_options_t),
         fence=3,
         timeout_ns=18446744073709551615,
+        order=3,
     )
 
 

@@ -1,0 +1,252 @@
+// The grid barrier: each CTA releases, and adds its share to its rank's tally on every member of
+// the inner team, this rank too. A round is over where all of those tallies are whole.
+//
+// Rounds alternate between two tallies, so that a fast CTA's next share cannot stand in for a slow
+// CTA's last. A rank's own tallies are its epoch: no round can be whole without the calling CTA.
+// Each CTA also keeps a ticket, the last round that it arrived at, which tells whether it is among
+// those that a tally has counted so far.
+//
+// Where a round needs the network, one of the waiting CTAs then takes the baton and runs a
+// hierarchical barrier for its whole rank.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "muster/detail/options.hpp"
+#include "muster/detail/spin.hpp"
+#include "muster/detail/tally.hpp"
+
+#include "muster/detail/prologue.hpp"
+
+#ifndef GRID_STRIDE
+#define GRID_STRIDE 128
+#endif
+
+namespace muster::detail {
+
+/// An index's storage: a cache line with this, a line for each member's tallies, and the tickets.
+struct GridRecord {
+  static constexpr std::uint32_t max_ctas = 1U << 18;
+  static constexpr std::size_t line_bytes = 128;
+  static constexpr std::uint64_t held = 1U << 31;
+
+  /// The last round that a CTA took over the network, above its status; and whether one does now.
+  std::uint64_t baton;
+  std::uint32_t fences[2];  ///< with GIN, those of the last two rounds
+
+  MUSTER_HOST_DEVICE static constexpr std::size_t bytes(std::size_t members) {
+    return line_bytes * (1 + members) + sizeof(std::uint32_t) * max_ctas;
+  }
+};
+
+/// One grid barrier index, as addresses on the calling rank.
+struct GridView {
+  bool valid;
+  bool has_gin;
+  int size;  ///< of the inner team, as are the next four
+  int rank;
+  int world_rank;
+  int world_stride;
+  std::int64_t peer_stride;
+  GridRecord* record;
+  Site site;
+
+  /// This rank's copy of the pair that `source` adds to.
+  MUSTER_DEVICE std::uint64_t* tallies(int source) const {
+    return at<std::uint64_t>(GridRecord::line_bytes + GRID_STRIDE * std::int64_t{source});
+  }
+  /// A member's copy of the pair that this rank adds to.
+  MUSTER_DEVICE std::uint64_t* tallies_on(int member) const {
+    return at<std::uint64_t>(GridRecord::line_bytes + GRID_STRIDE * std::int64_t{rank} +
+                             (member - rank) * peer_stride);
+  }
+  MUSTER_DEVICE std::uint32_t* ticket(Place place) const {
+    return at<std::uint32_t>(GridRecord::line_bytes * (1 + size)) + place.number;
+  }
+
+ private:
+  template <class Word>
+  MUSTER_DEVICE Word* at(std::int64_t offset) const {
+    return reinterpret_cast<Word*>(reinterpret_cast<std::uintptr_t>(record) + offset);
+  }
+};
+
+/// A round, and the count of wholes that ends it.
+struct GridRound {
+  std::uint32_t number;
+  std::uint32_t wholes;
+};
+
+/// Where a CTA stands.
+struct GridState {
+  std::uint32_t wholes[2];
+  std::uint32_t ticket;
+
+  /// The last round at which all of this rank's CTAs have arrived, and the one after it.
+  MUSTER_DEVICE GridRound whole() const { return round(0); }
+  MUSTER_DEVICE GridRound next() const { return round(1); }
+  MUSTER_DEVICE bool is_in_next() const { return ticket == next().number; }
+  /// What a wait waits for. It is the same whenever the state is read.
+  MUSTER_DEVICE GridRound latest() const { return round(is_in_next() ? 1 : 0); }
+
+ private:
+  MUSTER_DEVICE GridRound round(std::uint32_t ahead) const {
+    const std::uint32_t number = wholes[0] + wholes[1] + ahead;
+    return {number, (number % 2 != 0 ? wholes[1] : wholes[0]) + ahead};
+  }
+};
+
+/// What a thread of the crew waits for: the tallies of the members `first`, `first + stride`...
+template <class Machine>
+struct GridRoll {
+  const GridView& view;
+  GridRound round;
+  bool acquire;
+  int first;
+  int stride;
+
+  MUSTER_DEVICE bool has_come(int member) const {
+    const std::uint64_t tally = Machine::poll(view.tallies(member) + round.number % 2, acquire);
+    return reached(static_cast<std::uint32_t>(Tally::wholes(tally)), round.wholes);
+  }
+  /// So that a warp never diverges, its spare lanes repeat the first thread's poll.
+  MUSTER_DEVICE bool poll() const {
+    bool come = has_come(first < view.size ? first : 0);
+    MUSTER_ROLLED
+    for (int member = first + stride; MUSTER_UNLIKELY(member < view.size); member += stride) {
+      come &= has_come(member);
+    }
+    return come;
+  }
+  /// While CTAs of its own are missing, a rank blames no peer.
+  template <class Visit>
+  MUSTER_DEVICE void each(Visit visit) const {
+    MUSTER_ROLLED
+    for (int member = first; member < view.size; member += stride) {
+      visit(member, [&] {
+        return Awaited{has_come(member), view.world_rank + (member - view.rank) * view.world_stride,
+                       round.number, member == view.rank || has_come(view.rank)};
+      });
+    }
+  }
+  MUSTER_DEVICE Notice* notice() const { return view.site.notice; }
+  MUSTER_DEVICE Site site() const { return view.site; }
+};
+
+/// Waits for the CTA that holds the baton. That one answers the roll call.
+template <class Condition>
+struct BatonRoll : SingleRoll<Condition> {
+  template <class Visit>
+  MUSTER_DEVICE void each(Visit /*visit*/) const {}
+};
+
+/// `Reach` is a function that gives the index's HierarchicalProtocol. Calling it only where the
+/// network is needed keeps that protocol out of the caller's registers.
+template <class MachineType, class Reach>
+struct GridProtocol {
+  using Machine = MachineType;
+
+  GridView view;
+  Place place;
+  Reach reach;
+
+  MUSTER_DEVICE bool valid() const { return view.valid && reach().valid(); }
+
+  MUSTER_DEVICE GridState load() const {
+    std::uint64_t even = 0;
+    std::uint64_t odd = 0;
+    Machine::load_pair(view.tallies(view.rank), even, odd);
+    return {{static_cast<std::uint32_t>(Tally::wholes(even)),
+             static_cast<std::uint32_t>(Tally::wholes(odd))},
+            Machine::load_own(view.ticket(place))};
+  }
+
+  /// A CTA is counted once in a round, and no round that needs the network may be left out.
+  MUSTER_DEVICE bool may_arrive(const GridState& state) const {
+    const std::uint32_t last = state.whole().number;
+    if (MUSTER_UNLIKELY(view.has_gin) && reach().needs_network(fence_of(last)) &&
+        Machine::load_relaxed(&view.record->baton) != baton(last, {})) {
+      return false;
+    }
+    return !state.is_in_next();
+  }
+
+  /// Pairs with the acquire in glance(), and with that of the CTA which fences this one's puts.
+  MUSTER_DEVICE void release(Order order, Fence fence) const {
+    if (has(order, Order::release) || (view.has_gin && fence != Fence::none))
+      Machine::fence_release();
+  }
+
+  template <class Crew>
+  MUSTER_DEVICE void send(const Crew& crew, GridRound round, Fence fence) const {
+    const std::uint64_t share = Tally::share(place);
+    if (crew.rank() < view.size) {
+      Machine::add_relaxed(view.tallies_on(crew.rank()) + round.number % 2, share);
+    }
+    MUSTER_ROLLED
+    for (int member = crew.rank() + crew.size(); MUSTER_UNLIKELY(member < view.size);
+         member += crew.size()) {
+      Machine::add_relaxed(view.tallies_on(member) + round.number % 2, share);
+    }
+    Machine::commit(view.ticket(place), round.number);
+    if (MUSTER_UNLIKELY(view.has_gin)) {
+      Machine::commit(&view.record->fences[round.number % 2], static_cast<std::uint32_t>(fence));
+    }
+  }
+
+  template <class Crew>
+  MUSTER_DEVICE Status wait(const Crew& crew, GridRound round, Order order,
+                            const Deadline<Machine>& deadline) const {
+    GridRoll<Machine> roll{view, round, has(order, Order::acquire), crew.rank(), crew.size()};
+    return spin(crew, roll, deadline);
+  }
+
+  MUSTER_DEVICE Fence fence_of(std::uint32_t round) const {
+    return Fence{Machine::load_relaxed(&view.record->fences[round % 2])};
+  }
+
+  /// For one thread. Returns once the round has crossed the network, or this thread `leads`.
+  /// Only the leader can tell who is late, so the others time out after it, with its status.
+  MUSTER_DEVICE Status follow(std::uint32_t round, const Deadline<Machine>& deadline,
+                              bool& leads) const {
+    std::uint64_t seen = 0;
+    bool waited = false;
+    const auto outcome = [&] {
+      return Status::from_bits(seen >> 32 == round ? seen % GridRecord::held : 0);
+    };
+    const auto gives_up = [&] { return waited && !outcome() && deadline.passed(); };
+    const auto ends = [&] {
+      seen = Machine::poll(&view.record->baton, true);
+      waited |= (seen & GridRecord::held) != 0;
+      return (seen & GridRecord::held) == 0 || gives_up();
+    };
+    MUSTER_ROLLED
+    for (; !leads; waited = true) {
+      BatonRoll<decltype(ends)> roll{{ends, true, view.site, -1, round}};
+      if (const Status status = spin(Alone{}, roll, Deadline<Machine>(Timeout{})); !status) {
+        return status;
+      }
+      if (seen == baton(round, {}) || gives_up()) return outcome();
+      leads = Machine::swap_if(&view.record->baton, seen, seen | GridRecord::held);
+    }
+    // What this rank's CTAs released comes under the leader's own release, whatever its order.
+    Machine::poll(view.tallies(view.rank) + round % 2, true);
+    Machine::acquire_polled();
+    return {};
+  }
+
+  MUSTER_DEVICE void hand_back(std::uint32_t round, Status status) const {
+    Machine::fence_release();  // pairs with the acquire in follow()
+    Machine::store_relaxed(&view.record->baton, baton(round, status));
+  }
+
+ private:
+  MUSTER_DEVICE static std::uint64_t baton(std::uint32_t round, Status status) {
+    return std::uint64_t{round} << 32 | status.bits();
+  }
+};
+
+}  // namespace muster::detail
+
+#include "muster/detail/epilogue.hpp"
