@@ -36,6 +36,8 @@ _ENUMS = {
         "ALL",
         "In place of the number of the one context that a barrier's fences cover.",
     ),
+    "FlagRole": _Enum("FLAG_ROLE", "BOTH", "What a launch does with a set of tile flags."),
+    "Cue": _Enum("CUE", "MBARRIER", "How workers tell a helper warp that they have written."),
     "GinConnections": _Enum(
         "GIN", "FULL", "AUTOMATIC is none with one LSA team; otherwise the best that NCCL offers."
     ),

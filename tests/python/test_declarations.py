@@ -50,6 +50,11 @@ def expectations():
         yield f"MUSTER_ERROR_{name}", code
     yield "MUSTER_DECLARED_TEAM(2)", int(muster.declared_team(2))
     yield "MUSTER_DECLARED_HIERARCHY(2)", int(muster.declared_hierarchy(2))
+    for count in (0, 1, 6, 4097):
+        yield f"MUSTER_FLAG_SET_BYTES({count})", muster.flag_set_bytes(count)
+        yield f"MUSTER_MAILBOX_BYTES({count}, 3)", muster.mailbox_bytes(count, 3)
+        for size in range(4, constants.MUSTER_MAX_PACKET_BYTES + 1, 4):
+            yield f"MUSTER_PACKETS_BYTES({count}, 3, {size})", muster.packets_bytes(count, 3, size)
     for name, default in vars(muster.Config()).items():
         if not isinstance(default, tuple):
             yield f"defaults.{name}", float(default)

@@ -26,9 +26,13 @@ from muster._monitor import Monitor
 from muster._report import StatusReport
 from muster._roll_call import Stall, find_absent
 from muster._status import Status
+from muster._storage import flag_set_bytes, mailbox_bytes, packets_bytes
 from muster._types import (
+    EVERY_PEER,
     NO_TIMEOUT,
+    Cue,
     Fence,
+    FlagRole,
     GinContext,
     Hierarchy,
     Order,
@@ -39,6 +43,7 @@ from muster._types import (
 )
 
 __all__ = [
+    "EVERY_PEER",
     "NO_TIMEOUT",
     "AbortedError",
     "Barriers",
@@ -47,8 +52,10 @@ __all__ = [
     "Comm",
     "Config",
     "CudaError",
+    "Cue",
     "Error",
     "Fence",
+    "FlagRole",
     "GinConnections",
     "GinContext",
     "Hierarchy",
@@ -74,5 +81,8 @@ __all__ = [
     "declared_team",
     "enable_transport",
     "find_absent",
+    "flag_set_bytes",
     "install_prefix",
+    "mailbox_bytes",
+    "packets_bytes",
 ]

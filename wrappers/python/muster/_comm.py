@@ -18,7 +18,7 @@ from muster._generated.constants import GinConnections
 from muster._library import library
 from muster._monitor import Monitor, Monitored
 from muster._status import Status
-from muster._types import NO_TIMEOUT, Fence
+from muster._types import NO_TIMEOUT, Fence, Order
 
 # By ncclGinType_t.
 _GIN_BACKENDS = {0: None, 2: "proxy", 3: "GDAKI", 4: "GPI", 5: "EFA GDA"}
@@ -211,6 +211,7 @@ class Comm(Monitored):
         retry: bool = False,
         reset: Sequence[Any] = (),
         status: Any = None,
+        order: int = Order.ACQ_REL,
     ) -> None:
         """Enqueues a barrier across all ranks. It does not wait on the host, and can be captured.
 
@@ -222,6 +223,7 @@ class Comm(Monitored):
             retry: Do not arrive, but resume the barrier that timed out.
             reset: Device arrays, zeroed once every rank has arrived and before any leaves.
             status: A device array whose first word gets the result, for `Status.from_bits`.
+            order: `Order.KERNEL_BOUNDARY` leaves the release to the ends of the earlier kernels.
         """
         flags = [host.muster_flags_t(*_arguments.words("each of reset", array)) for array in reset]
         status_address = None
@@ -231,6 +233,7 @@ class Comm(Monitored):
                 raise InvalidArgumentError("status is empty, and needs one 32-bit word")
         options = host.muster_stream_options_initializer()
         options.index = integer("index", index, UINT32)
+        options.order = integer("order", order, UINT32)
         options.fence = integer("fence", fence, UINT32)
         options.timeout_ns = integer("timeout_ns", timeout_ns, UINT64)
         options.dependent_launch = bool(dependent_launch)

@@ -61,6 +61,8 @@ class Config:
     """Any failure ends every rank's waits, until `Comm.reset`."""
     gin_reserved_signals: int = 0
     """For `Comm.reserve` to draw on."""
+    grid_barriers: int = 1
+    """Indices for grid barriers, on each hierarchy."""
 
 
 def _connections(gin: GinConnections | str) -> GinConnections:

@@ -6,17 +6,28 @@ import traceback
 import warnings
 
 from muster._constant import Constant, Declared
-from muster._generated.constants import Fence, GinConnections, GinContext, Hierarchy, Order, Team
+from muster._generated.constants import (
+    Cue,
+    Fence,
+    FlagRole,
+    GinConnections,
+    GinContext,
+    Hierarchy,
+    Order,
+    Team,
+)
 
 # By the name of a parameter or a setting. The others take plain numbers.
 _KINDS: dict[str, type[Constant]] = {
     "context": GinContext,
+    "cue": Cue,
     "fence": Fence,
     "gin": GinConnections,
     "hierarchy": Hierarchy,
     "inner": Team,
     "order": Order,
     "outer": Team,
+    "role": FlagRole,
     "team": Team,
 }
 # These carry the caller's own data, which may be anything.

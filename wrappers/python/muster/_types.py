@@ -3,11 +3,23 @@
 from muster._arguments import integer
 from muster._constant import Declared
 from muster._generated import constants
-from muster._generated.constants import Fence, GinContext, Hierarchy, Order, StatusCode, Team
+from muster._generated.constants import (
+    Cue,
+    Fence,
+    FlagRole,
+    GinContext,
+    Hierarchy,
+    Order,
+    StatusCode,
+    Team,
+)
 
 __all__ = [
+    "EVERY_PEER",
     "NO_TIMEOUT",
+    "Cue",
     "Fence",
+    "FlagRole",
     "GinContext",
     "Hierarchy",
     "Order",
@@ -19,6 +31,9 @@ __all__ = [
 
 NO_TIMEOUT = constants.MUSTER_NO_TIMEOUT
 """In place of a timeout in nanoseconds. Any negative timeout means the same."""
+
+EVERY_PEER = constants.MUSTER_EVERY_PEER
+"""In place of the LSA rank whose tile flag is raised. It includes the caller's own rank."""
 
 _POSITIONS = range(2**16)
 

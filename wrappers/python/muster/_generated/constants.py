@@ -140,6 +140,21 @@ class GinContext(Constant):
     ALL = MUSTER_GIN_CONTEXT_ALL
 
 
+class FlagRole(Constant):
+    """What a launch does with a set of tile flags."""
+
+    PRODUCER = MUSTER_FLAG_ROLE_PRODUCER
+    CONSUMER = MUSTER_FLAG_ROLE_CONSUMER
+    BOTH = MUSTER_FLAG_ROLE_BOTH
+
+
+class Cue(Constant):
+    """How workers tell a helper warp that they have written."""
+
+    NAMED_BARRIER = MUSTER_CUE_NAMED_BARRIER
+    MBARRIER = MUSTER_CUE_MBARRIER
+
+
 class GinConnections(Constant):
     """AUTOMATIC is none with one LSA team; otherwise the best that NCCL offers."""
 
