@@ -299,6 +299,19 @@ MUSTER_API muster_result_t muster_comm_reset(muster_comm_t* comm);
 /* Collective. The same for all of a thread's `count` ranks at once. */
 MUSTER_API muster_result_t muster_comm_reset_all(muster_comm_t* const* comms, size_t count);
 
+/* How many CTAs of a kernel this rank can keep resident at once: the largest grid in which every
+ * CTA may wait in a grid barrier. `function` is a CUfunction of this rank's GPU, or a CUkernel, to
+ * be launched with `threads` in a CTA and `shared_bytes` of dynamic shared memory.
+ *
+ * Ranks of `comm` that share a GPU get equal parts of it, or of the fewest SMs that MPS leaves any
+ * of them. It counts on their launching the same kernel, and on nothing else staying on the GPU.
+ * A kernel with __cluster_dims__ gets whole clusters; a cluster size that is given only at launch
+ * is not allowed for. If not even one CTA or cluster fits, that is an error.
+ *
+ * Not collective. It loads the kernel, which may wait for the device. */
+MUSTER_API muster_result_t muster_comm_resident_ctas(const muster_comm_t* comm, void* function,
+                                                     int threads, size_t shared_bytes, int* ctas);
+
 /* ---- Named barriers -------------------------------------------------------------------------- */
 
 /* Barrier indices that nothing else uses. They last until their communicator is detached. */

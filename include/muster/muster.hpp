@@ -8,6 +8,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -32,6 +33,24 @@ namespace detail {
 
 inline void check(muster_result_t result) {
   if (result != MUSTER_SUCCESS) throw Error(result, muster_last_error());
+}
+
+/// Only the program's own CUDA runtime knows its __global__ functions. That may make a context on
+/// the current device, and cannot return a thread to having none, so another thread asks it.
+inline cudaKernel_t kernel_of(const void* function, int device) {
+  cudaKernel_t kernel = nullptr;
+  cudaError_t result = cudaSuccess;
+  std::thread([&] {
+    result = cudaSetDevice(device);
+    if (result == cudaSuccess) result = cudaGetKernel(&kernel, function);
+  }).join();
+  if (result == cudaSuccess) return kernel;
+  const bool unknown = result == cudaErrorInvalidDeviceFunction ||
+                       result == cudaErrorInvalidResourceHandle ||
+                       result == cudaErrorSymbolNotFound || result == cudaErrorInvalidValue;
+  throw Error(unknown ? MUSTER_ERROR_INVALID_ARGUMENT : MUSTER_ERROR_CUDA,
+              std::string("cannot find the kernel among this program's __global__ functions: ") +
+                  cudaGetErrorString(result));
 }
 
 }  // namespace detail
@@ -278,6 +297,24 @@ class Comm : public Monitor {
   int lsa_size() const { return info_.lsa_size; }
   /// What GinConnections::automatic came to.
   GinConnections gin() const { return GinConnections{info_.gin}; }
+
+  /// How many CTAs of `kernel` this rank can keep resident at once: the largest grid in which every
+  /// CTA may wait in a GridBarrier. Ranks that share a GPU get a part each. Not collective.
+  int resident_ctas(cudaKernel_t kernel, int threads, std::size_t shared_bytes = 0) const {
+    int ctas = 0;
+    detail::check(muster_comm_resident_ctas(get(), kernel, threads, shared_bytes, &ctas));
+    return ctas;
+  }
+
+  /// The same for a __global__ function.
+  template <class... Parameters>
+  int resident_ctas(void (*kernel)(Parameters...), int threads,
+                    std::size_t shared_bytes = 0) const {
+    const auto* function = reinterpret_cast<const void*>(kernel);
+    return resident_ctas(
+        function != nullptr ? detail::kernel_of(function, info_.cuda_device) : nullptr, threads,
+        shared_bytes);
+  }
 
   /// Collective, with the same count on every rank.
   template <class T>

@@ -6,7 +6,7 @@ target_link_libraries(muster_comm_logic PUBLIC muster::headers PRIVATE muster_wa
 
 add_library(muster SHARED api.cpp barriers.cpp collective.cpp comm.cpp device.cpp driver.cpp
                           exchange.cpp mirror.cpp monitor.cpp nccl.cpp nccl_window.cpp
-                          neighbours.cpp remains.cpp signal_reset.cu
+                          neighbours.cpp remains.cpp residency.cpp signal_reset.cu
                           stream_barrier.cu transport.cpp window.cpp
                           $<TARGET_OBJECTS:muster_comm_logic>)
 add_library(muster::muster ALIAS muster)

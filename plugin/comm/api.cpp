@@ -227,6 +227,17 @@ muster_result_t muster_comm_reset_all(muster_comm_t* const* comms, size_t count)
   });
 }
 
+muster_result_t muster_comm_resident_ctas(const muster_comm_t* comm, void* function, int threads,
+                                          size_t shared_bytes, int* ctas) {
+  return guarded([&] {
+    need(ctas, "ctas") = 0;
+    const Residency& residency = need(comm, "comm").residency();
+    require(function != nullptr, "the argument 'function' is null");
+    const SetUpScope scope(comm->device());
+    *ctas = residency.ctas(function, threads, shared_bytes);
+  });
+}
+
 muster_result_t muster_comm_reserve(muster_comm_t* comm, const char* name, int size,
                                     muster_barriers_t** barriers, uint64_t* device_handle) {
   return muster_comm_reserve_all(&comm, 1, name, size, barriers, device_handle);

@@ -50,13 +50,16 @@ muster_comm::~muster_comm() {
 
 void muster_comm::attach(const muster_config_t* config) {
   exchange_.emplace(nccl_);
+  Exchange::Fact gpu{};
   exchange_->agree("attach", [&] {
     settings_ = Settings::parse(config);
     require_nccl_version(settings_.config.nccl_version, "the program");
     position_ = nccl_.position(settings_.config.gin);
     sizes_ = Plan::make(settings_, position_);
+    gpu = Residency::describe(device());
     return settings_.terms();
   });
+  residency_.emplace(device(), gpu, exchange_->collect("attach", gpu));
 
   const muster_config_t& agreed = settings_.config;
   multimem_ = agreed.multimem != 0 && nccl_.properties().multimemSupport && position_.lsa_size > 1;

@@ -16,6 +16,7 @@
 #include "nccl.hpp"
 #include "neighbours.hpp"
 #include "plan.hpp"
+#include "residency.hpp"
 #include "signal_reset.hpp"
 #include "stream_barrier.hpp"
 #include "window.hpp"
@@ -45,6 +46,7 @@ struct muster_comm {
   muster_comm_info_t info() const;
   muster_window_info_t describe(ncclWindow_t window) const;
   const muster::host::StreamBarrier& stream_barrier() const { return *stream_barrier_; }
+  const muster::host::Residency& residency() const { return *residency_; }
 
   void enqueue_barrier(cudaStream_t stream, const muster_stream_options_t& options) const;
 
@@ -75,6 +77,7 @@ struct muster_comm {
   bool multimem_ = false;
   mutable std::optional<muster_monitor> monitor_;
   std::optional<muster::host::Neighbours> neighbours_;
+  std::optional<muster::host::Residency> residency_;
   std::optional<muster::host::StreamBarrier> stream_barrier_;
   std::optional<muster::host::SignalReset> signal_reset_;  ///< with GIN
   /// For the bitcode and the stream barrier, and for the caller's kernels unless they were built

@@ -28,6 +28,12 @@ Driver load() {
   find(found.map, "cuMemMap");
   find(found.unmap, "cuMemUnmap");
   find(found.set_access, "cuMemSetAccess");
+  find(found.device_uuid, "cuDeviceGetUuid_v2");
+  find(found.device_attribute, "cuDeviceGetAttribute");
+  find(found.kernel_function, "cuKernelGetFunction");
+  find(found.function_attribute, "cuFuncGetAttribute");
+  find(found.active_ctas, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+  find(found.active_clusters, "cuOccupancyMaxActiveClusters");
   return found;
 }
 

@@ -19,6 +19,12 @@ struct Driver {
   decltype(&cuMemMap) map;
   decltype(&cuMemUnmap) unmap;
   decltype(&cuMemSetAccess) set_access;
+  decltype(&cuDeviceGetUuid) device_uuid;
+  decltype(&cuDeviceGetAttribute) device_attribute;
+  decltype(&cuKernelGetFunction) kernel_function;
+  decltype(&cuFuncGetAttribute) function_attribute;
+  decltype(&cuOccupancyMaxActiveBlocksPerMultiprocessor) active_ctas;
+  decltype(&cuOccupancyMaxActiveClusters) active_clusters;
 };
 
 /// Throws where there is none.

@@ -60,6 +60,13 @@ std::vector<Exchange::Ballot> Exchange::gather(const Ballot& mine, const char* a
   return all;
 }
 
+std::vector<Exchange::Fact> Exchange::collect(const char* action, const Fact& own) {
+  std::vector<Fact> facts;
+  for (const Ballot& ballot : gather({.round = ++rounds_, .values = {own[0], own[1]}}, action))
+    facts.push_back({ballot.values[0], ballot.values[1]});
+  return facts;
+}
+
 void Exchange::agree(const char* action, const std::function<std::vector<Term>()>& attempt) {
   Ballot mine{.id = id_,
               .round = ++rounds_,

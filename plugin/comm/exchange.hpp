@@ -1,6 +1,7 @@
 // Making a collective call fail on all ranks or on none.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -22,6 +23,12 @@ class Exchange {
   /// Collective. Runs `attempt`, which must not be collective, and then throws on every rank if it
   /// threw on any, or if the terms that it returned differ. `action` completes "cannot ...".
   void agree(const char* action, const std::function<std::vector<Term>()>& attempt);
+
+  /// What may differ between the ranks.
+  using Fact = std::array<std::int64_t, 2>;
+
+  /// Collective. Returns every rank's fact. Precondition: an agree has just passed, in this call.
+  std::vector<Fact> collect(const char* action, const Fact& own);
 
   /// The library's own stream.
   cudaStream_t stream() const { return stream_.get(); }

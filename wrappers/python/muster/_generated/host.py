@@ -198,6 +198,13 @@ CHECKED: dict[str, list[Any]] = {
     "muster_comm_device": [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t],
     "muster_comm_reset": [ctypes.c_void_p],
     "muster_comm_reset_all": [ctypes.c_void_p, ctypes.c_size_t],
+    "muster_comm_resident_ctas": [
+        ctypes.c_void_p,
+        ctypes.c_void_p,
+        ctypes.c_int,
+        ctypes.c_size_t,
+        ctypes.c_void_p,
+    ],
     "muster_comm_reserve": [
         ctypes.c_void_p,
         ctypes.c_char_p,
