@@ -21,6 +21,7 @@ check_model(lsa_2_any_order barrier.pml "RANKS=2 ROUNDS=4 ORDERS=4 TIMEOUTS=2")
 check_model(lsa_3 barrier.pml "RANKS=3")
 check_model(lsa_4 barrier.pml "RANKS=4 ROUNDS=2 TIMEOUTS=0")
 check_model(multimem_3 barrier.pml "RANKS=3 MULTIMEM=1")
+check_model(multimem_3_any_order barrier.pml "RANKS=3 MULTIMEM=1 ORDERS=4 ROUNDS=2 TIMEOUTS=0")
 check_model(gin_2_any_fence barrier.pml "RANKS=2 LSA_SIZE=1 CONTEXTS=2 FENCES=1 ORDERS=4 ROUNDS=2")
 check_model(gin_3_any_fence barrier.pml "RANKS=3 LSA_SIZE=1 FENCES=1 ROUNDS=2")
 check_model(log_step_3 barrier.pml "RANKS=3 LSA_SIZE=1 FAN_OUT=2 FENCES=1 ROUNDS=2 TIMEOUTS=0")
@@ -36,12 +37,27 @@ check_model(final_lsa_3_round final.pml "RANKS=3 LAST_ROUNDS=1")
 check_model(final_gets_two_rounds final.pml "LSA_SIZE=1 GETS=1 LAST_ROUNDS=2 TWO_WAY_FENCE=0 FAULTS=2")
 check_model(final_hierarchical_2x2_check final.pml "RANKS=4 LSA_SIZE=2 CHECKS=1")
 check_model(transport transport.pml "OPERATIONS=3 WINDOW=2")
+check_model(grid_any_order grid.pml "ANY_ORDER=1")
+check_model(grid_relaunch grid.pml "RELAUNCHES=1")
+check_model(grid_out_of_turn grid.pml "HASTY=1 TIMEOUTS=1")
+check_model(grid_baton grid.pml "LSA_SIZE=1 ROUNDS=2 TIMEOUTS=2")
+check_model(grid_baton_relaunch grid.pml "LSA_SIZE=1 ROUNDS=2 RELAUNCHES=1 HASTY=1")
+check_model(grid_baton_any_fence grid.pml "FENCES=1 ROUNDS=2")
+check_model(grid_baton_any_order grid.pml "LSA_SIZE=1 ROUNDS=1 ANY_ORDER=1 TIMEOUTS=1 DEATHS=1")
+check_model(tile_flags_both_roles tile_flags.pml "BOTH=1 LAUNCHES=4")
+check_model(tile_flags_one_ahead tile_flags.pml "RANKS=3 CTAS=1 LAUNCHES=4")
+check_model(tile_flags_two_ahead tile_flags.pml "RANKS=3 CTAS=1 LEAD=2")
+check_model(mailbox_3 mailbox.pml "RANKS=3")
+check_model(helper_warp helper_warp.pml "WORKERS=3")
+check_model(cluster_vote cluster.pml "CTAS=2 WARPS=2")
 
-# The two limits of the weaker orders. They also show that a search can fail.
+# The limit of the weaker orders. It also shows that a search can fail.
 check_model(limit_relaxed_relay barrier.pml "RANKS=4 LSA_SIZE=1 FAN_OUT=2 ORDERS=4 ROUNDS=1"
             data_is_visible)
-check_model(limit_multimem_one_way barrier.pml "RANKS=3 MULTIMEM=1 ORDERS=3 ROUNDS=2"
-            data_is_visible)
+
+# The limit of counted tile flags: after a failed wait, a late add counts two launches later.
+check_model(limit_tile_flags_stale_add tile_flags.pml "RANKS=3 CTAS=1 CARRIES_ON=1 TIMEOUTS=1"
+            nobody_leaves_early)
 
 # The limits of final timeouts: a launch with no ending, a last round that does not acquire before
 # it reads the notice, and data that crosses the network.

@@ -12,8 +12,11 @@ byte epochs[RANKS] = FIRST_EPOCH;
 /* A multicast add reaches each copy on its own. */
 Counter multimem[RANKS];
 
+/* A fast rank's next add may stand in for a slow rank's last, so every rank passes the chain on. */
+#define needed(wanted) true
+
 inline lsa_send(release, allowed) {
-  fence_release(release);
+  fence_release(needed(release));
   own_epoch = plus(own_epoch, allowed * LSA_SIZE);
   for (item : 0 .. allowed * LSA_SIZE - 1) { post_add(multimem[lsa_first + item], released) }
   item = 0
@@ -24,7 +27,7 @@ inline lsa_wait(acquire) {
   ADDS_LAND(multimem[_pid])
   POLL(multimem[_pid], own_epoch)
   od;
-  end_step(acquire)
+  end_step(needed(acquire))
 }
 
 #else
