@@ -12,7 +12,8 @@ HEADERS = [*(ROOT / "include/muster").glob("*.*"), ROOT / "wrappers/c/muster_dev
 PUBLIC = re.compile(
     r"""MUSTER_(
         MUSTER_H | CONSTANTS_H | DEVICE_H | API | DEVICE_API | DEVICE_LAYOUT | \w+_INITIALIZER
-        | DECLARED_TEAM | DECLARED_HIERARCHY | NO_TIMEOUT | MAILBOX_BYTES | CHECKED
+        | DECLARED_TEAM | DECLARED_HIERARCHY | NO_TIMEOUT | CHECKED
+        | MAILBOX_BYTES | PACKETS_BYTES | FLAG_SET_BYTES
     )""",
     re.VERBOSE,
 )

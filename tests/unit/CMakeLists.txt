@@ -30,7 +30,10 @@ endif()
 
 muster_add_unit_test(muster_protocol_test
   SOURCES rounds_test.cpp faults_test.cpp fences_test.cpp failures_test.cpp tags_test.cpp LIBRARIES ${seam})
-set_tests_properties(muster_protocol_test PROPERTIES ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
+muster_add_unit_test(muster_grid_test SOURCES grid_test.cpp LIBRARIES ${seam})
+muster_add_unit_test(muster_flags_test SOURCES tile_flags_test.cpp mailbox_test.cpp LIBRARIES ${seam})
+set(race_tests muster_protocol_test muster_grid_test muster_flags_test)
+set_tests_properties(${race_tests} PROPERTIES ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
 
 # These check values alone, and run on one thread or on thousands.
 muster_add_unit_test(muster_scale_test
@@ -39,7 +42,7 @@ muster_add_unit_test(muster_scale_test
 # ThreadSanitizer before LLVM 18 cannot start where the kernel randomises 32 address bits.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_failed OUTPUT_QUIET ERROR_QUIET)
 if(NOT setarch_failed)
-  set_target_properties(muster_protocol_test muster_scale_test
+  set_target_properties(${race_tests} muster_scale_test
     PROPERTIES CROSSCOMPILING_EMULATOR "setarch;-R")
 endif()
 

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "reports.hpp"
 #include "variants.hpp"
 
 namespace muster::seam {
@@ -22,20 +23,6 @@ bool leads_to(const std::vector<int>& blamed, int rank, int culprit) {
     rank = blamed[rank];
   }
   return rank == culprit;
-}
-
-std::vector<std::uint64_t> report_keys(const MonitorPage& page) {
-  std::vector<std::uint64_t> keys;
-  for (const StallEntry& entry : page.entries) {
-    if (const std::uint64_t key = Cpu::load_relaxed(&entry.key); key != 0) keys.push_back(key);
-  }
-  return keys;
-}
-
-std::set<int> late_ranks(const MonitorPage& page) {
-  std::set<int> ranks;
-  for (const std::uint64_t key : report_keys(page)) ranks.insert(StallEntry::late_rank(key));
-  return ranks;
 }
 
 /// Runs the ranks other than `absent` as far as they can get, so that what a wait reports after
@@ -229,14 +216,8 @@ INSTANTIATE_TEST_SUITE_P(, Faults, testing::ValuesIn(variants()),
 /// Lets `rank` wait until its monitor has named `expected`, and then aborts it.
 void expect_report(Cluster& cluster, int rank, const std::set<int>& expected,
                    const Target& target = {}) {
-  MonitorPage& page = cluster.monitor(rank);
-  page.stall_ticks = 2;
-  const std::jthread host([&] {
-    await("a report", [&] { return Cpu::load_relaxed(&page.posted) != 0; });
-    EXPECT_EQ(late_ranks(page), expected) << "rank " << rank;
-    Cpu::store_relaxed(&page.abort, 1U);
-  });
-  EXPECT_EQ(cluster.open({rank}, target)->wait(Order::acq_rel, {}), aborted);
+  const auto wait = [&] { return cluster.open({rank}, target)->wait(Order::acq_rel, {}); };
+  EXPECT_EQ(named_in_roll_call(cluster.monitor(rank), wait), expected) << "rank " << rank;
 }
 
 TEST(RollCall, AtTwoByTwoEachSurvivorNamesTheAbsentRankOrOneThatDoes) {

@@ -1,6 +1,7 @@
 // Rounds that succeed: nobody leaves early, and what was written before the barrier is visible.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <random>
 
 #include "variants.hpp"
@@ -188,7 +189,12 @@ TEST_P(Rounds, ARelaxedBarrierStillWaitsForEveryRank) {
       EXPECT_TRUE(barrier->sync(Order::relaxed, Fence::none, {}));
       EXPECT_GE(arrivals.load(), round * 6 * 2);
     }
-    EXPECT_EQ(Cpu::fences().releases + Cpu::fences().acquires, 0);
+    if (!cluster.layout().multimem) {
+      EXPECT_EQ(Cpu::fences().releases + Cpu::fences().acquires, 0);
+    } else if (place.coop.rank() == 0) {
+      EXPECT_GE(Cpu::fences().releases, 6);
+      EXPECT_GE(Cpu::fences().acquires, 6);
+    }
   });
 }
 
@@ -205,6 +211,30 @@ TEST(Lsa, OnlyTheCrewFencesAndOnlyAsTheOrderAsks) {
       if (!may_fence || order == Order::release) {
         EXPECT_EQ(Cpu::fences().acquires, 0);
       }
+    });
+  }
+}
+
+TEST(Multimem, AFastRanksNextAddCarriesWhatASlowAddWouldHaveReleased) {
+  for (const Order fast : {Order::relaxed, Order::acquire, Order::release}) {
+    Cluster cluster({.ranks = 3, .multimem = true});
+    Slots slots(3, 1);
+    Tally read;
+    cluster.launch(1, 1, [&](const Place& place) {
+      const Order order = std::array{Order::release, fast, Order::acquire}[place.rank];
+      const auto barrier = cluster.open(place);
+      if (place.rank == 0) {
+        be_late();
+        slots.write(place, 1);
+        // So rank 2 ends its first round on one add of its own and two of rank 1's.
+        Cpu::delay_multicast([&] { read.await(1); });
+      }
+      EXPECT_TRUE(barrier->sync(order, Fence::none, {}));
+      if (place.rank == 2) {
+        slots.check(place, 1, {0, 1, 1});
+        read.add();
+      }
+      EXPECT_TRUE(barrier->sync(order, Fence::none, {}));
     });
   }
 }

@@ -24,7 +24,7 @@ struct Variant {
     Layout result = settings;
     result.ranks = ranks;
     result.lsa_size = settings.gin_contexts == 0 ? ranks : 1;
-    if (settings.kind == Kind::hierarchical && settings.gin_contexts > 0) {
+    if (settings.kind != Kind::gin && settings.gin_contexts > 0) {
       for (int size = ranks / 2; size > 1; --size) {
         if (ranks % size == 0) result.lsa_size = size;
       }

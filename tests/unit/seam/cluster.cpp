@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstring>
 #include <list>
+#include <numeric>
 #include <ranges>
 #include <thread>
 
 #include "muster/detail/attachment.hpp"
+#include "muster/detail/grid_session.hpp"
 #include "muster/session.cuh"
 #include "seam/machine.hpp"
 #include "seam/network.hpp"
@@ -14,6 +16,7 @@
 namespace muster::seam {
 namespace {
 
+using detail::GridRecord;
 using detail::LsaRecord;
 using detail::TeamRecord;
 
@@ -47,6 +50,27 @@ class BarrierOf final : public Barrier, Session<Coop, Protocol, Fence> {
   std::optional<std::uint32_t> tag_;
   /// The templates add a tag to a session, and the C ABI opens one with it. Even ranks do that.
   std::optional<detail::Session<Coop, Tagged>> as_c_abi_;
+};
+
+struct GridReach {
+  Network network;
+  detail::HierarchicalView view;
+
+  detail::HierarchicalProtocol<Cpu, Network> operator()() const { return {network, view}; }
+};
+using GridProtocol = detail::GridProtocol<Cpu, GridReach>;
+
+class GridBarrier final : public Barrier, Session<Coop, GridProtocol, Fence> {
+ public:
+  GridBarrier(const Coop& coop, const GridProtocol& protocol) : Session(coop, protocol) {}
+
+  Status arrive(Order order, Fence fence) override { return Session::arrive(order, fence); }
+  Status wait(Order order, Timeout timeout) override { return Session::wait(order, timeout); }
+  Status sync(Order order, Fence fence, Timeout timeout) override {
+    return Session::sync(order, fence, timeout);
+  }
+  bool valid() const override { return Session::valid(); }
+  bool in_round() const override { return Session::in_round(); }
 };
 
 template <class Protocol>
@@ -86,8 +110,9 @@ class Cluster::Storage {
       attachment.declared_teams = declared_[rank].data();
       attachment.declared_team_count = declared_[rank].size();
     }
-    if (layout.kind == Kind::hierarchical) {
+    if (layout.kind == Kind::hierarchical || layout.kind == Kind::grid) {
       add_hierarchy();
+      for (int rank = 0; rank < layout.ranks; ++rank) start_grid_barriers(rank);
     } else {
       add_teams();
     }
@@ -137,15 +162,39 @@ class Cluster::Storage {
     }
   }
 
+  /// The hierarchy's spare indices, and tallies as if `epoch` rounds had ended on each.
+  void start_grid_barriers(int rank) {
+    detail::HierarchyRecord& world = attachments[rank].world;
+    world.set_grid_barriers(layout_.grid_barriers);
+    // A negative epoch lies just below the end of all 64 bits.
+    const std::uint64_t wholes = static_cast<std::int32_t>(layout_.epoch);
+    const std::uint32_t round = 2 * layout_.epoch;
+    for (int index = 0; index < layout_.grid_barriers; ++index) {
+      const detail::GridView view = grid_view(attachments[rank], Hierarchy::world, index);
+      const GridRecord record{.baton = std::uint64_t{round} << 32};
+      std::memcpy(view.record, &record, sizeof record);
+      const std::uint64_t tallies[] = {wholes * detail::Tally::whole,
+                                       wholes * detail::Tally::whole};
+      for (int member = 0; member < view.size; ++member) {
+        std::memcpy(view.tallies(member), tallies, sizeof tallies);
+      }
+      if (layout_.epoch != 0) std::fill_n(view.ticket({}), GridRecord::max_ctas, round);
+    }
+  }
+
+  int indices() const { return layout_.barriers + layout_.grid_barriers; }
+
   void add_lsa_team(Strided team, const std::function<TeamRecord*(int)>& record_of) {
     const std::ptrdiff_t record_words = LsaRecord::bytes(team.size) / sizeof(std::uint32_t);
     const std::ptrdiff_t tags = tag_words(team);
-    const std::ptrdiff_t member_words = tags + record_words * layout_.barriers;
+    const std::ptrdiff_t grid_words = GridRecord::bytes(team.size) / sizeof(std::uint32_t);
+    const std::ptrdiff_t member_words =
+        tags + record_words * indices() + grid_words * layout_.grid_barriers;
     // A copy for each member, and one more that stands for the multicast mapping.
     std::uint32_t* words =
         records.emplace_back((team.size + 1) * member_words, layout_.epoch).data() + tags;
     std::uint32_t* multicast = words + team.size * member_words;
-    for (int index = 0; index < layout_.barriers; ++index) {
+    for (int index = 0; index < indices(); ++index) {
       const std::ptrdiff_t counter = index * record_words + LsaRecord::inbox_word;
       const Multicast copies{words + counter, member_words, team.size};
       std::memcpy(multicast + counter, &copies, sizeof copies);
@@ -181,7 +230,7 @@ class Cluster::Storage {
   }
 
   std::ptrdiff_t tag_words(Strided team) const {
-    return detail::TagRecord::bytes(team.size) / sizeof(std::uint32_t) * layout_.barriers;
+    return detail::TagRecord::bytes(team.size) / sizeof(std::uint32_t) * indices();
   }
 
   detail::Signals reserve_signals(int team_size) {
@@ -189,7 +238,7 @@ class Cluster::Storage {
     const detail::Signals reserved{
         signal_count_,
         static_cast<std::uint32_t>(detail::GinStep::signal_count(team_size, fan_out))};
-    signal_count_ += reserved.per_index * layout_.barriers;
+    signal_count_ += reserved.per_index * indices();
     return reserved;
   }
 
@@ -236,6 +285,14 @@ std::unique_ptr<Barrier> Cluster::open(const Place& place, const Target& target)
     const auto view = gin_view(commons, find(attachment, team), site, target.context);
     return open_session(place, detail::GinProtocol<Cpu, Network>(network, view), target);
   }
+  if (layout_.kind == Kind::grid) {
+    detail::GridView view = grid_view(attachment, target.hierarchy, target.index);
+    view.site.notice = commons.notice;
+    const auto hidden =
+        network_view_of_grid(attachment, target.hierarchy, target.index, target.context);
+    const GridProtocol protocol{view, place.in_grid(), {network, hidden.reported_as(view.site)}};
+    return std::make_unique<GridBarrier>(place.coop, protocol);
+  }
   const detail::Site site = commons.site(WaitKind::hierarchical, target.hierarchy, target.index);
   const auto view =
       hierarchical_view(commons, find(attachment, target.hierarchy), site, target.context);
@@ -250,7 +307,8 @@ void Cluster::land_notice(int rank, Status status) {
   Cpu::store_relaxed(&storage_->notices[rank].status, status.bits() | detail::Notice::raised);
 }
 
-void Cluster::launch(int blocks, int threads, const std::function<void(const Place&)>& kernel,
+void Cluster::launch(const Grids& grids, int threads,
+                     const std::function<void(const Place&)>& kernel,
                      const std::function<bool(int)>& stays) {
   std::jthread courier;
   if (layout_.gin_contexts > 0) {
@@ -264,23 +322,26 @@ void Cluster::launch(int blocks, int threads, const std::function<void(const Pla
       while (!stop.stop_requested()) await("a message", lands_one);
     });
   }
-  std::vector<Block> shared(layout_.ranks * blocks);
+  std::vector<Block> shared(std::reduce(grids.begin(), grids.end()));
   for (Block& block : shared) {
     block.threads = std::ranges::count_if(std::views::iota(0, threads), stays);
     block.crew_threads =
         std::ranges::count_if(std::views::iota(0, std::min(threads, Crew::width)), stays);
   }
   std::vector<std::jthread> workers;
-  const int crowd = layout_.ranks * blocks * threads;
+  const int crowd = static_cast<int>(shared.size()) * threads;
   workers.reserve(crowd);
-  for (int coop = 0; coop < layout_.ranks * blocks; ++coop) {
-    for (int thread = 0; thread < threads; ++thread) {
-      if (!stays(thread)) continue;
-      const Place place{coop / blocks, coop % blocks, Coop(shared[coop], thread, threads)};
-      workers.emplace_back([&kernel, place, crowd] {
-        Backoff::set_crowd(crowd);
-        kernel(place);
-      });
+  auto next = shared.begin();
+  for (int rank = 0; rank < layout_.ranks; ++rank) {
+    for (int block = 0; block < grids.at(rank); ++block, ++next) {
+      for (int thread = 0; thread < threads; ++thread) {
+        if (!stays(thread)) continue;
+        const Place place{rank, block, Coop(*next, thread, threads), grids[rank]};
+        workers.emplace_back([&kernel, place, crowd] {
+          Backoff::set_crowd(crowd);
+          kernel(place);
+        });
+      }
     }
   }
 }

@@ -9,13 +9,15 @@
 #include <vector>
 
 #include "muster/detail/monitor.hpp"
+#include "muster/detail/tally.hpp"
 #include "muster/types.hpp"
 #include "seam/coop.hpp"
 #include "seam/fabric.hpp"
 
 namespace muster::seam {
 
-enum class Kind { lsa, gin, hierarchical };
+/// Numbered as detail::WaitKind is.
+enum class Kind { lsa, gin, hierarchical, grid = static_cast<int>(detail::WaitKind::grid) };
 
 /// The world ranks `first`, `first + stride` and so on.
 struct Strided {
@@ -35,6 +37,7 @@ struct Layout {
   bool strong_signals = true;
   bool final_timeouts = false;
   int barriers = 4;
+  int grid_barriers = kind == Kind::grid ? 1 : 0;
   std::uint32_t epoch = 0;  ///< where every flag, counter and epoch starts
   std::vector<Strided> declared_teams;
   std::uint32_t seed = 1;
@@ -45,7 +48,15 @@ struct Place {
   int rank;
   int block = 0;
   Coop coop;
+  int blocks = 1;  ///< in its rank's grid
+
+  detail::Place in_grid() const {
+    return {static_cast<std::uint32_t>(block), static_cast<std::uint32_t>(blocks)};
+  }
 };
+
+/// How many blocks each rank launches.
+using Grids = std::vector<int>;
 
 struct Target {
   std::uint32_t index = 0;
@@ -76,9 +87,12 @@ class Cluster {
 
   /// Runs `kernel` on `blocks` coops of `threads` threads on each rank, while the fabric delivers.
   /// Of each coop, only the threads that `stays` is true of run it; the others have exited.
-  void launch(
-      int blocks, int threads, const std::function<void(const Place&)>& kernel,
-      const std::function<bool(int)>& stays = [](int /*thread*/) { return true; });
+  void launch(int blocks, int threads, const std::function<void(const Place&)>& kernel,
+              const std::function<bool(int)>& stays = everyone) {
+    launch(Grids(layout_.ranks, blocks), threads, kernel, stays);
+  }
+  void launch(const Grids& grids, int threads, const std::function<void(const Place&)>& kernel,
+              const std::function<bool(int)>& stays = everyone);
 
   const Layout& layout() const { return layout_; }
   Fabric& fabric() { return fabric_; }
@@ -93,6 +107,8 @@ class Cluster {
 
  private:
   class Storage;
+
+  static bool everyone(int /*thread*/) { return true; }
 
   Layout layout_;
   Fabric fabric_;

@@ -64,6 +64,7 @@ struct Crew {
     sync();
     return lanes(count());
   }
+  std::uint32_t assemble() const { return present(); }
 };
 
 class Coop {

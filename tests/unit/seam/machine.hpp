@@ -11,7 +11,10 @@
 #include <chrono>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <tuple>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "seam/patience.hpp"
@@ -61,6 +64,11 @@ class Cpu {
     atomic(word).store(value, std::memory_order_relaxed);
   }
 
+  static void load_pair(const std::uint64_t* words, std::uint64_t& first, std::uint64_t& second) {
+    first = load_relaxed(words);
+    second = load_relaxed(words + 1);
+  }
+
   static void store_pair(std::uint64_t* words, std::uint64_t first, std::uint64_t second) {
     store_relaxed(words + 1, second);
     store_relaxed(words, first);
@@ -70,12 +78,25 @@ class Cpu {
     atomic(word).store(epoch, std::memory_order_relaxed);
   }
 
-  static void add_relaxed(std::uint32_t* word, std::uint32_t value) {
+  template <class Word>
+  static void add_relaxed(Word* word, std::type_identity_t<Word> value) {
     if (thread().released) {
       atomic(word).fetch_add(value, std::memory_order_release);
     } else {
       atomic(word).fetch_add(value, std::memory_order_relaxed);
     }
+  }
+
+  static void raise_relaxed(std::uint64_t* word, std::uint64_t least) {
+    add_relaxed(word, 0);  // carries the release
+    std::uint64_t found = load_relaxed(word);
+    while (found < least &&
+           !atomic(word).compare_exchange_weak(found, least, std::memory_order_relaxed)) {
+    }
+  }
+
+  static bool swap_if(std::uint64_t* word, std::uint64_t expected, std::uint64_t value) {
+    return atomic(word).compare_exchange_strong(expected, value, std::memory_order_acquire);
   }
 
   /// The GPU acquires either here or in acquire_polled(), so the CPU insists on both.
@@ -104,17 +125,28 @@ class Cpu {
 
   static void fence() { fence_release(); }
   static void mark_notice() {}
+  static void await_earlier_kernels() {}  // launches never overlap
 
   static bool has_multimem() { return true; }
 
-  /// Two adds reach all copies in the same order. tests/model lets them pass each other.
+  /// Two adds reach all copies in the same order, unless one is delayed.
   static void multicast_increment(std::uint32_t* multicast) {
     static std::atomic<bool> busy;  // relaxed, so that it orders nothing else
     Multicast copies;
     std::memcpy(&copies, multicast, sizeof copies);
+    const auto add_to = [&](int copy) { add_relaxed(copies.first + copy * copies.stride, 1); };
+    const std::function<void()> delay = std::exchange(thread().multicast_delay, {});
     await("a multicast", [] { return !busy.exchange(true, std::memory_order_relaxed); });
-    for (int i = 0; i < copies.count; ++i) add_relaxed(copies.first + i * copies.stride, 1);
+    for (int copy = 0; copy < copies.count - (delay ? 1 : 0); ++copy) add_to(copy);
     busy.store(false, std::memory_order_relaxed);
+    if (!delay) return;
+    delay();
+    add_to(copies.count - 1);
+  }
+
+  /// The calling thread's next multicast reaches the last copy only once `delay` has returned.
+  static void delay_multicast(std::function<void()> delay) {
+    thread().multicast_delay = std::move(delay);
   }
 
   static std::uint64_t nanoseconds() {
@@ -151,6 +183,7 @@ class Cpu {
     std::tuple<std::vector<const std::uint32_t*>, std::vector<const std::uint64_t*>> polled;
     Backoff backoff;
     FenceCounts fences;
+    std::function<void()> multicast_delay;
   };
 
   static ThreadState& thread() {
