@@ -1,5 +1,6 @@
 """What the host side does before it needs a GPU."""
 
+import ctypes
 import pickle
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from cuda.bindings import driver
 
 import muster
 from muster import _arguments, _barriers, _buffer, _collective, _config
@@ -86,6 +88,39 @@ def test_the_doctor_reports_each_problem_with_its_remedy(old_nccl, python):
 def test_a_bad_argument_is_named(nccl, config, message):
     with pytest.raises(muster.InvalidArgumentError, match=message):
         muster.Comm(nccl, muster.Config(**config))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((-1, 2, 8), "count is -1"),
+        ((1, 0, 8), "lsa_size is 0"),
+        ((1, 2, 6), "bytes is 6, but must be a multiple of 4"),
+        ((1, 2, 52), "bytes is 52, outside 4 to 48"),
+    ],
+)
+def test_packets_that_cannot_exist_have_no_size(arguments, message):
+    with pytest.raises(muster.InvalidArgumentError, match=message):
+        muster.packets_bytes(*arguments)
+
+
+def test_a_triton_kernel_is_loaded_and_gives_its_own_shape():
+    kernel = SimpleNamespace(metadata=SimpleNamespace(num_warps=4, shared=96), function=None)
+    kernel._init_handles = lambda: setattr(kernel, "function", 0x1000)
+    assert _arguments.launch_shape(kernel, None, None) == (0x1000, 128, 96)
+    assert _arguments.launch_shape(kernel, 64, 0) == (0x1000, 64, 0)
+
+
+@pytest.mark.parametrize("kind", [int, ctypes.c_void_p, driver.CUfunction, driver.CUkernel])
+def test_a_kernels_handle_needs_a_number_of_threads(kind):
+    assert _arguments.launch_shape(kind(0x1000), 64, None) == (0x1000, 64, 0)
+    with pytest.raises(muster.InvalidArgumentError, match="threads is needed"):
+        _arguments.launch_shape(kind(0x1000), None, None)
+
+
+def test_a_kernel_that_is_not_yet_compiled_is_refused():
+    with pytest.raises(muster.InvalidArgumentError, match=r"is a function: pass .* warmup"):
+        _arguments.launch_shape(lambda: None, 64, 0)
 
 
 def test_from_mpi_wants_mpi():

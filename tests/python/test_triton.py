@@ -7,6 +7,7 @@ import pytest
 import triton
 import triton.language as tl
 import triton_kernels
+import triton_primitive_kernels
 from ahead_of_time import compile_triton
 from triton.compiler import CompilationError
 
@@ -36,8 +37,13 @@ def test_an_lsa_barrier_has_no_call_and_no_stack(architecture, warps, assert_inl
         (triton_kernels.tagged_rounds, ["i64", "*i32", "i64", "lsa"]),
         (triton_kernels.tagged_rounds, ["i64", "*i32", "i32", "hierarchical"]),
         (triton_kernels.flag_ring, ["i64", "i64", "*i32"]),
+        (triton_primitive_kernels.grid_rounds, ["i64", "i64", "*i32", "i32", True]),
+        (triton_primitive_kernels.send_tiles, [*["i64"] * 4, "*i32", "i32", "i32"]),
     ],
-    ids=["gin", "hierarchical", "timeouts", "signals", "lsa tags", "hierarchical tags", "flags"],
+    ids=[
+        *("gin", "hierarchical", "timeouts", "signals", "lsa tags", "hierarchical tags", "flags"),
+        *("grid", "tile flags"),
+    ],
 )
 def test_nothing_of_musters_is_left_unresolved(kernel, signature):
     assert not re.findall(r"\.func.*muster_", compile_triton(kernel, signature, 90).ptx)
@@ -140,11 +146,19 @@ def mix_up(comm, which: tl.constexpr):
         mt.abi.lsa_barrier(DECLARED, DECLARED)
     if which == "order":
         mt.LsaBarrier(comm, 0).arrive(muster.Fence.NONE).status()
+    if which == "role":
+        mt.TileFlags(comm, mt.FlagSet(mt.Symmetric(comm, tl.int8), 1), muster.Order.ACQUIRE)
 
 
 @pytest.mark.parametrize(
     ("which", "given"),
-    [("hierarchy", "Team"), ("team", "Hierarchy"), ("index", "Team"), ("order", "Fence")],
+    [
+        ("hierarchy", "Team"),
+        ("team", "Hierarchy"),
+        ("index", "Team"),
+        ("order", "Fence"),
+        ("role", "Order"),
+    ],
 )
 def test_a_constant_of_another_kind_warns(which, given, monkeypatch):
     monkeypatch.setenv("TRITON_ALWAYS_COMPILE", "1")
@@ -194,6 +208,18 @@ def mistake(comm, which: tl.constexpr):
         mt.raise_flag(comm, mt.Symmetric(comm, tl.int64).local(), 1)
     if which == "arity":
         mt.abi.team_size(comm)
+    if which == "grid tag":
+        mt.GridBarrier(comm).sync(tag=1).status()
+    if which == "storage":
+        mt.FlagSet(comm, 4)
+    if which == "flag set":
+        mt.TileFlags(comm, words)
+    if which == "dropped wait":
+        mt.TileFlags(comm, mt.FlagSet(words, 4)).wait(0, guard=words.local())
+    if which == "guard":
+        mt.wait_flag(comm, words.local(), 1, guard=(words.local(), comm))
+    if which == "empty guard":
+        mt.wait_flag(comm, words.local(), 1, guard=())
 
 
 @pytest.mark.parametrize(
@@ -211,6 +237,12 @@ def mistake(comm, which: tl.constexpr):
         ("float tag", {}, "'tag' must be an integer"),
         ("flag", {}, "'flag' must be one pointer to a 32-bit integer"),
         ("arity", {}, r"muster_team_size takes \(comm, team\)"),
+        ("grid tag", {}, "a GridBarrier takes no tag"),
+        ("storage", {}, "'storage' must be a Symmetric"),
+        ("flag set", {}, "'flag_set' must be a FlagSet"),
+        ("dropped wait", {}, "A wait can fail"),
+        ("guard", {}, "'guard' must be a pointer, .* not int64"),
+        ("empty guard", {}, "'guard' must be a pointer"),
         ("none", {"extern_libs": {}}, "launch this kernel with extern_libs="),
         ("none", {"num_ctas": 2}, "num_ctas=1"),
     ],

@@ -1,5 +1,6 @@
 """From what callers pass to what C takes. ctypes alone would wrap a number that does not fit."""
 
+import ctypes
 import math
 import operator
 from typing import Any
@@ -66,6 +67,31 @@ def stream_address(stream: Any) -> int:
         if hasattr(stream, attribute):
             return int(getattr(stream, attribute))
     return integer("a stream that is not PyTorch's, CuPy's or Numba's", stream, UINT64)
+
+
+def launch_shape(kernel: Any, threads: Any, shared_bytes: Any) -> tuple[int, int, int]:
+    """A kernel's handle, with the threads and the dynamic shared memory of one of its CTAs."""
+    if hasattr(kernel, "_init_handles"):
+        kernel._init_handles()  # Triton loads a compiled kernel at its first launch
+        threads = 32 * kernel.metadata.num_warps if threads is None else threads
+        shared_bytes = kernel.metadata.shared if shared_bytes is None else shared_bytes
+        kernel = kernel.function
+    elif hasattr(kernel, "getPtr"):  # a handle of cuda.bindings
+        kernel = int(kernel)
+    elif isinstance(kernel, ctypes.c_void_p):
+        kernel = kernel.value or 0
+    if not isinstance(kernel, int) or isinstance(kernel, bool):
+        raise InvalidArgumentError(
+            f"kernel is a {type(kernel).__name__}: pass what a Triton kernel's launch or warmup() "
+            "returns, or a CUfunction or a CUkernel"
+        )
+    if threads is None:
+        raise InvalidArgumentError("threads is needed: a kernel's handle does not say how many")
+    return (
+        integer("the kernel's handle", kernel, UINT64),
+        integer("threads", threads),
+        integer("shared_bytes", 0 if shared_bytes is None else shared_bytes, UINT64),
+    )
 
 
 def words(name: str, array: Any) -> tuple[int, int]:

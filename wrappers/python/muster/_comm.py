@@ -200,6 +200,23 @@ class Comm(Monitored):
         for comm in comms:
             comm._aborted, comm._shown = False, None
 
+    def resident_ctas(
+        self, kernel: Any, threads: int | None = None, shared_bytes: int | None = None
+    ) -> int:
+        """The largest grid of `kernel` in which every CTA may wait, as in a grid barrier.
+
+        Ranks that share a GPU get equal parts. It loads the kernel, which may wait for the GPU.
+
+        Args:
+            kernel: What a Triton kernel's launch or `warmup` returns, or a CUfunction or CUkernel.
+            threads: In a CTA. A Triton kernel knows its own.
+            shared_bytes: Dynamic shared memory. The default is a Triton kernel's own, or else 0.
+        """
+        comm, ctas = self._open_handle(), ctypes.c_int()
+        launch = _arguments.launch_shape(kernel, threads, shared_bytes)
+        library().muster_comm_resident_ctas(comm, *launch, ctypes.byref(ctas))
+        return ctas.value
+
     def stream_barrier(
         self,
         stream: Any,

@@ -32,6 +32,7 @@ _KINDS: dict[str, type[Constant]] = {
 }
 # These carry the caller's own data, which may be anything.
 _DATA = ("least", "tag", "value")
+_PACKAGES = ("muster", "muster.triton")
 
 
 def warn_of_mix_up(name: str, given: type, category: type[Warning] = UserWarning) -> None:
@@ -42,7 +43,7 @@ def warn_of_mix_up(name: str, given: type, category: type[Warning] = UserWarning
         return
     kind = f"muster.{wanted.__name__}" if wanted else "number"
     modules = (frame.f_globals for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    ours = list(itertools.takewhile(lambda module: module.get("__package__") == "muster", modules))
+    ours = list(itertools.takewhile(lambda module: module.get("__package__") in _PACKAGES, modules))
     warnings.warn(
         f"'{name}' takes a {kind}, but was given a muster.{given.__name__}, of which only the "
         "number counts",
