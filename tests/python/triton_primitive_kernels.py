@@ -28,10 +28,7 @@ def grid_rounds(comm, window, results, rounds, split: tl.constexpr):
             rows.local() + program * WORDS + words, (count * 100 + me) * 1000 + program + words
         )
         if barrier.status().ok():
-            if split:
-                barrier = meet_in_two_steps(barrier)
-            else:
-                barrier = barrier.sync(timeout_ns=LIMIT_NS)
+            barrier = meet_in_two_steps(barrier) if split else barrier.sync(timeout_ns=LIMIT_NS)
         found = tl.load(rows.peer(peer) + other * WORDS + words)
         wrong = found != (count * 100 + peer) * 1000 + other + words
         tl.atomic_add(results, tl.sum(wrong.to(tl.int32)))
