@@ -9,3 +9,6 @@ muster_add_gpu_test(gpu_lost_rank_test SOURCES lost_rank_test.cpp LIBRARIES must
                     LSA_TEAM_SIZES all 2)
 muster_add_gpu_test(gpu_failed_rank_test SOURCES failed_rank_test.cpp LIBRARIES muster::muster
                     LSA_TEAM_SIZES all 2)
+
+muster_add_gpu_test(gpu_resident_test SOURCES resident_test.cu LIBRARIES muster::muster)
+target_compile_options(gpu_resident_test PRIVATE ${MUSTER_PROXY_ONLY})
