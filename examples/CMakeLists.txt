@@ -13,6 +13,8 @@ endfunction()
 
 muster_add_example(example_barrier 01_barrier/main.cu)
 muster_add_example(example_one_shot_all_reduce 02_one_shot_all_reduce/main.cu)
+muster_add_example(example_mixture_of_experts 08_mixture_of_experts/main.cu)
+muster_add_example(example_helper_warp 09_helper_warp/main.cu)
 
 if(MUSTER_BUILD_BITCODE)
   muster_add_kernel(c_all_reduce SOURCE 03_c_kernel/all_reduce.c)
