@@ -3,19 +3,23 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from types import NoneType
+from typing import Any, ClassVar, TypeVar, get_args
 
 from numba.cuda import cgutils, types
 from numba.cuda.core.errors import NumbaWarning, TypingError
 from numba.cuda.datamodel.models import IntegerModel
 from numba.cuda.extending import (
+    infer_getattr,
     intrinsic,
+    lower_getattr,
     make_attribute_wrapper,
     models,
     overload,
     overload_method,
     register_model,
 )
+from numba.cuda.typing.templates import AttributeTemplate
 
 from muster._mix_ups import warn_of_mix_up
 from muster._types import DeclaredHierarchy, DeclaredTeam
@@ -77,6 +81,19 @@ def cell(_context: Any, value: Any) -> Any:
     return types.EphemeralPointer(value)(value), generate
 
 
+def address_signature(name: str, array: Any, dtypes: tuple[Any, ...]) -> Any:
+    """For an intrinsic: the address of the argument `name`, a contiguous array of such a type."""
+    if not isinstance(array, types.Array) or array.layout != "C" or array.dtype not in dtypes:
+        wanted = " or ".join(map(str, dtypes))
+        raise TypingError(f"'{name}' must be a contiguous array of {wanted}, not {array}")
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.ptrtoint(data, context.get_value_type(types.uint64))
+
+    return types.uint64(array), generate
+
+
 class _DeclaredLiteral(types.IntegerLiteral):
     """A constant integer that keeps its kind. An enum's type would not do all that this does."""
 
@@ -107,8 +124,8 @@ def _check(name: str, annotation: Any, argument: Any) -> None:
         warn_of_mix_up(name, argument.instance_class, NumbaWarning)
     if isinstance(argument, _DeclaredLiteral):
         warn_of_mix_up(name, type(argument.literal_value), NumbaWarning)
-    if annotation == int | None and not is_none(argument):
-        annotation = int
+    if NoneType in get_args(annotation) and not is_none(argument):
+        annotation = get_args(annotation)[0]
     if annotation is int and not isinstance(argument, types.Integer | types.IntEnumMember):
         raise TypingError(f"'{name}' must be an integer, not {argument}")
     if annotation in _TYPES and not issubclass(getattr(argument, "cls", object), annotation):
@@ -145,6 +162,24 @@ def specialised(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]
     return function
 
 
+def _add_static_method(cls: type, name: str, method: Callable[..., Any]) -> None:
+    """In a kernel, a class that has a constructor is a function."""
+
+    class Attribute(AttributeTemplate):
+        key = types.Function
+
+        def generic_resolve(self, function: Any, attribute: str) -> Any:
+            ours = attribute == name and function.typing_key is cls
+            return self.context.resolve_value_type(method) if ours else None
+
+    def lower(context: Any, *_: Any) -> Any:
+        return context.get_dummy_value()
+
+    device_function(method)
+    infer_getattr(Attribute)
+    lower_getattr(types.Function, name)(lower)
+
+
 def device_class(cls: _Class) -> _Class:
     """Makes a class usable in kernels.
 
@@ -163,6 +198,8 @@ def device_class(cls: _Class) -> _Class:
             overload(cls, inline="always", prefer_literal=_takes_declared(method))(
                 _selector(method)
             )
+        elif isinstance(inspect.getattr_static(cls, name), staticmethod):
+            _add_static_method(cls, name, method)
         elif not name.startswith("_"):
             overload_method(object_type, name, jit_options=_OPTIONS)(_selector(method))
     return cls
