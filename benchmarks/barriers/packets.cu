@@ -10,12 +10,8 @@ namespace {
 constexpr int most_threads = 256;
 
 template <int count>
-struct alignas(count == 3 ? 16 : 4 * count) Words {
+struct alignas(count == 3 ? 4 : 4 * count) Words {
   std::uint32_t word[count];
-};
-/// Without the padding that lets a store and a load move 12 bytes in one instruction.
-struct Three {
-  std::uint32_t word[3];
 };
 
 struct Swap {
@@ -121,8 +117,8 @@ void measure(Rig& rig) {
     };
     add(2, "NCCL", all_to_all<ranks>);
     add(2, "Muster", mailbox);
-    add(3, "NCCL", through_memory<Words<3>, ranks>);
-    add(3, "Muster", packets<Three>);
+    add(3, "NCCL", through_memory<Words<4>, ranks>);  // padded, which is faster
+    add(3, "Muster", packets<Words<3>>);
     add(4, "NCCL", through_memory<Words<4>, ranks>);
     add(4, "Muster", packets<Words<4>>);
   }

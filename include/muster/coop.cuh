@@ -149,8 +149,32 @@ class Cluster {
     return before;
   }
   MUSTER_DEVICE std::uint32_t count(std::uint32_t before, bool vote) const {
-    detail::cluster_sync(detail::cluster_add_votes(word_, vote));
+    const std::uint32_t votes = __popc(__ballot_sync(~0U, vote));
+    if (votes != 0) detail::cluster_add(word_, votes);
+    return close_vote(before, votes != 0);
+  }
+  MUSTER_DEVICE std::uint32_t close_vote(std::uint32_t before, bool releases) const {
+    detail::cluster_sync(releases);
     return detail::load_shared(word_) - before;
+  }
+
+  /// A Ballot's two ends. A warp beside the crew votes yes while the crew works, which hides that
+  /// vote's flight, and the crew takes it back if it has to.
+  MUSTER_DEVICE bool is_in_warp(int warp) const {
+    return detail::cluster_shape().cta == 0 && Cta{}.rank() / 32 == warp;
+  }
+  MUSTER_DEVICE bool pledges() const { return is_in_warp(Cta{}.size() > 32 ? 1 : 0); }
+  MUSTER_DEVICE std::uint32_t open_ballot() const {
+    const std::uint32_t before = detail::load_shared(word_);
+    const bool has_crew = Cta{}.any(Cta{}.rank() == 0);
+    detail::cluster_sync(Cta{}.rank() < 32);
+    if (pledges() && has_crew) detail::cluster_add(word_, 1);
+    return before;
+  }
+  MUSTER_DEVICE bool close_ballot(std::uint32_t before, bool vote) const {
+    if (MUSTER_UNLIKELY(is_in_warp(0) && __any_sync(~0U, vote) == 0))
+      detail::cluster_add(word_, ~0U);
+    return close_vote(before, is_in_warp(0) || pledges()) == 1;
   }
 
   std::uint32_t word_;
@@ -306,8 +330,8 @@ struct Ballot<Cluster> {
   Cluster coop;
   std::uint32_t before;
 
-  MUSTER_DEVICE explicit Ballot(Cluster voters) : coop(voters), before(coop.open_vote()) {}
-  MUSTER_DEVICE bool any(bool vote) const { return coop.count(before, vote) != 0; }
+  MUSTER_DEVICE explicit Ballot(Cluster voters) : coop(voters), before(coop.open_ballot()) {}
+  MUSTER_DEVICE bool any(bool vote) const { return coop.close_ballot(before, vote); }
 };
 
 template <>
@@ -317,13 +341,13 @@ struct Ballot<AnyCoop> {
 
   MUSTER_DEVICE explicit Ballot(AnyCoop voters) : coop(voters) {
     if (coop.is_cluster()) {
-      before = Cluster(coop.shape_, 0).open_vote();
+      before = Cluster(coop.shape_, 0).open_ballot();
     } else {
       coop.sync();
     }
   }
   MUSTER_DEVICE bool any(bool vote) const {
-    return coop.is_cluster() ? Cluster(coop.shape_, 0).count(before, vote) != 0 : coop.any(vote);
+    return coop.is_cluster() ? Cluster(coop.shape_, 0).close_ballot(before, vote) : coop.any(vote);
   }
 };
 

@@ -25,7 +25,9 @@ namespace muster {
 ///
 /// Flags say that data has come, not that it has been read. Alternate between two buffers by
 /// epoch() where each rank consumes from all that it produces for; otherwise put a barrier between
-/// launches. A wait whose producer is two launches ahead returns a mismatch.
+/// launches. A wait that finds a flag raised two launches ahead returns a mismatch. An add that is
+/// two launches late would count for the later one, which the checked build reports: so wait for
+/// all that is added, and go on after a failed wait only once it has succeeded, or after a reset.
 ///
 /// Any coop of the CTA may make any call. Each call is collective over its coop.
 class TileFlags {

@@ -83,7 +83,7 @@ MUSTER_DEVICE T* at(std::uint64_t address) {
 MUSTER_DEVICE detail::Copies locate(muster_device_comm_t comm, muster_window_t window,
                                     std::uint64_t offset, std::uint32_t label) {
   const auto copy = [&](int lsa_rank) {
-    return static_cast<char*>(ncclGetLsaPointer(window_at(window), offset, lsa_rank));
+    return detail::lsa_copy(window_at(window), offset, lsa_rank, ConstantRead{});
   };
   return detail::locate(commons_at(comm), window_at(window), detail::WindowMark::no_serial, copy,
                         label);

@@ -71,7 +71,7 @@ struct Ballot {
 
   /// Synchronises the coop.
   MUSTER_DEVICE explicit Ballot(const Coop& voters) : coop(voters) { coop.sync(); }
-  /// As the coop's any(), but it need order only the accesses of the warps that vote true.
+  /// As the coop's any(), where only the crew votes true, and has made any access since the sync.
   MUSTER_DEVICE bool any(bool vote) const { return coop.any(vote); }
 };
 

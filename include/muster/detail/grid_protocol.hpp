@@ -19,13 +19,10 @@
 
 #include "muster/detail/prologue.hpp"
 
-#ifndef GRID_STRIDE
-#define GRID_STRIDE 128
-#endif
-
 namespace muster::detail {
 
-/// An index's storage: a cache line with this, a line for each member's tallies, and the tickets.
+/// An index's storage: a cache line with this, lines with a pair of tallies for each member, and
+/// the tickets.
 struct GridRecord {
   static constexpr std::uint32_t max_ctas = 1U << 18;
   static constexpr std::size_t line_bytes = 128;
@@ -35,8 +32,11 @@ struct GridRecord {
   std::uint64_t baton;
   std::uint32_t fences[2];  ///< with GIN, those of the last two rounds
 
+  MUSTER_HOST_DEVICE static constexpr std::size_t tickets(std::size_t members) {
+    return line_bytes * (1 + (members + 7) / 8);
+  }
   MUSTER_HOST_DEVICE static constexpr std::size_t bytes(std::size_t members) {
-    return line_bytes * (1 + members) + sizeof(std::uint32_t) * max_ctas;
+    return tickets(members) + sizeof(std::uint32_t) * max_ctas;
   }
 };
 
@@ -54,15 +54,15 @@ struct GridView {
 
   /// This rank's copy of the pair that `source` adds to.
   MUSTER_DEVICE std::uint64_t* tallies(int source) const {
-    return at<std::uint64_t>(GridRecord::line_bytes + GRID_STRIDE * std::int64_t{source});
+    return at<std::uint64_t>(GridRecord::line_bytes + 16 * std::int64_t{source});
   }
   /// A member's copy of the pair that this rank adds to.
   MUSTER_DEVICE std::uint64_t* tallies_on(int member) const {
-    return at<std::uint64_t>(GridRecord::line_bytes + GRID_STRIDE * std::int64_t{rank} +
+    return at<std::uint64_t>(GridRecord::line_bytes + 16 * std::int64_t{rank} +
                              (member - rank) * peer_stride);
   }
   MUSTER_DEVICE std::uint32_t* ticket(Place place) const {
-    return at<std::uint32_t>(GridRecord::line_bytes * (1 + size)) + place.number;
+    return at<std::uint32_t>(GridRecord::tickets(size)) + place.number;
   }
 
  private:
@@ -97,24 +97,36 @@ struct GridState {
   }
 };
 
+/// What one thread of the crew needs for a round. As for an LSA barrier, it is worked out once and
+/// pinned in registers. So that a warp never diverges, spare lanes repeat the first thread's poll.
+struct GridEnds {
+  std::uint64_t* own;
+  std::uint64_t* in;
+  std::uint64_t* out;
+  std::uint32_t* ticket;
+  std::uint32_t share;  ///< 0 in a spare lane
+};
+
 /// What a thread of the crew waits for: the tallies of the members `first`, `first + stride`...
 template <class Machine>
 struct GridRoll {
   const GridView& view;
+  const std::uint64_t* in;  ///< the first
   GridRound round;
   bool acquire;
   int first;
   int stride;
+  bool plain;  ///< whether the first is all
 
-  MUSTER_DEVICE bool has_come(int member) const {
-    const std::uint64_t tally = Machine::poll(view.tallies(member) + round.number % 2, acquire);
+  MUSTER_DEVICE bool is_whole(const std::uint64_t* tallies) const {
+    const std::uint64_t tally = Machine::poll(tallies + round.number % 2, acquire);
     return reached(static_cast<std::uint32_t>(Tally::wholes(tally)), round.wholes);
   }
-  /// So that a warp never diverges, its spare lanes repeat the first thread's poll.
+  MUSTER_DEVICE bool has_come(int member) const { return is_whole(view.tallies(member)); }
   MUSTER_DEVICE bool poll() const {
-    bool come = has_come(first < view.size ? first : 0);
+    bool come = is_whole(in);
     MUSTER_ROLLED
-    for (int member = first + stride; MUSTER_UNLIKELY(member < view.size); member += stride) {
+    for (int member = first + stride; !plain && member < view.size; member += stride) {
       come &= has_come(member);
     }
     return come;
@@ -150,22 +162,33 @@ struct GridProtocol {
   GridView view;
   Place place;
   Reach reach;
+  GridEnds ends = {};
+
+  MUSTER_DEVICE void bind(int thread) {
+    const int member = thread < view.size ? thread : 0;
+    ends = {Machine::hold(view.tallies(view.rank)), Machine::hold(view.tallies(member)),
+            Machine::hold(view.tallies_on(member)), Machine::hold(view.ticket(place)),
+            Machine::hold(thread < view.size ? Tally::share(place) : 0)};
+  }
+
+  /// Whether a round takes one add and one poll of each thread of the crew, and no more.
+  MUSTER_DEVICE bool is_plain(int threads) const { return !view.has_gin && threads >= view.size; }
 
   MUSTER_DEVICE bool valid() const { return view.valid && reach().valid(); }
 
   MUSTER_DEVICE GridState load() const {
     std::uint64_t even = 0;
     std::uint64_t odd = 0;
-    Machine::load_pair(view.tallies(view.rank), even, odd);
+    Machine::load_pair(ends.own, even, odd);
     return {{static_cast<std::uint32_t>(Tally::wholes(even)),
              static_cast<std::uint32_t>(Tally::wholes(odd))},
-            Machine::load_own(view.ticket(place))};
+            Machine::load_own(ends.ticket)};
   }
 
   /// A CTA is counted once in a round, and no round that needs the network may be left out.
   MUSTER_DEVICE bool may_arrive(const GridState& state) const {
     const std::uint32_t last = state.whole().number;
-    if (MUSTER_UNLIKELY(view.has_gin) && reach().needs_network(fence_of(last)) &&
+    if (view.has_gin && reach().needs_network(fence_of(last)) &&
         Machine::load_relaxed(&view.record->baton) != baton(last, {})) {
       return false;
     }
@@ -173,33 +196,30 @@ struct GridProtocol {
   }
 
   /// Pairs with the acquire in glance(), and with that of the CTA which fences this one's puts.
-  MUSTER_DEVICE void release(Order order, Fence fence) const {
-    if (has(order, Order::release) || (view.has_gin && fence != Fence::none))
+  MUSTER_DEVICE void release(Order order, Fence fence, bool plain) const {
+    if (has(order, Order::release) || (!plain && view.has_gin && fence != Fence::none)) {
       Machine::fence_release();
+    }
   }
 
   template <class Crew>
-  MUSTER_DEVICE void send(const Crew& crew, GridRound round, Fence fence) const {
-    const std::uint64_t share = Tally::share(place);
-    if (crew.rank() < view.size) {
-      Machine::add_relaxed(view.tallies_on(crew.rank()) + round.number % 2, share);
-    }
+  MUSTER_DEVICE void send(const Crew& crew, GridRound round, Fence fence, bool plain) const {
+    Machine::add_unless_zero(ends.out + round.number % 2, ends.share);
+    Machine::commit(ends.ticket, round.number);
+    if (plain) return;
     MUSTER_ROLLED
-    for (int member = crew.rank() + crew.size(); MUSTER_UNLIKELY(member < view.size);
-         member += crew.size()) {
-      Machine::add_relaxed(view.tallies_on(member) + round.number % 2, share);
+    for (int member = crew.rank() + crew.size(); member < view.size; member += crew.size()) {
+      Machine::add_unless_zero(view.tallies_on(member) + round.number % 2, ends.share);
     }
-    Machine::commit(view.ticket(place), round.number);
-    if (MUSTER_UNLIKELY(view.has_gin)) {
+    if (view.has_gin) {
       Machine::commit(&view.record->fences[round.number % 2], static_cast<std::uint32_t>(fence));
     }
   }
 
   template <class Crew>
-  MUSTER_DEVICE Status wait(const Crew& crew, GridRound round, Order order,
-                            const Deadline<Machine>& deadline) const {
-    GridRoll<Machine> roll{view, round, has(order, Order::acquire), crew.rank(), crew.size()};
-    return spin(crew, roll, deadline);
+  MUSTER_DEVICE GridRoll<Machine> roll(const Crew& crew, GridRound round, Order order,
+                                       bool plain) const {
+    return {view, ends.in, round, has(order, Order::acquire), crew.rank(), crew.size(), plain};
   }
 
   MUSTER_DEVICE Fence fence_of(std::uint32_t round) const {
@@ -230,9 +250,6 @@ struct GridProtocol {
       if (seen == baton(round, {}) || gives_up()) return outcome();
       leads = Machine::swap_if(&view.record->baton, seen, seen | GridRecord::held);
     }
-    // What this rank's CTAs released comes under the leader's own release, whatever its order.
-    Machine::poll(view.tallies(view.rank) + round % 2, true);
-    Machine::acquire_polled();
     return {};
   }
 

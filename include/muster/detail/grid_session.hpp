@@ -15,7 +15,12 @@ template <class Coop, class Machine, class Reach>
 class Session<Coop, GridProtocol<Machine, Reach>> {
  public:
   MUSTER_DEVICE Session(Coop coop, const GridProtocol<Machine, Reach>& protocol, bool open = false)
-      : coop_(coop), grid_(protocol), open_(open) {}
+      : coop_(coop), grid_(protocol), open_(open) {
+    grid_.bind(coop_.rank());
+    const auto crew = crew_of(coop_);
+    const bool acts = valid() && crew.holds_caller() && grid_.is_plain(crew.size());
+    plain_lanes_ = Machine::hold(crew.coop.lanes(crew.size()) * std::uint32_t{acts});
+  }
 
   MUSTER_DEVICE bool valid() const {
     return coop_.valid() && grid_.valid() && grid_.place.count <= GridRecord::max_ctas;
@@ -29,25 +34,9 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
     return *this;
   }
 
-  /// The vote comes before the fence, so that only the crew waits for that.
   MUSTER_DEVICE Status arrive(Order order, Fence fence) const {
-    if (const Status misuse = admit(order, fence); MUSTER_UNLIKELY(!misuse))
-      return conclude(misuse);
-    const auto crew = crew_of(coop_);
-    GridState state{};
-    Status mine;
-    if (crew.holds_caller()) {
-      state = grid_.load();
-      mine = permit(crew, state);
-    }
-    // Brings every thread's writes under the crew's release.
-    if (MUSTER_UNLIKELY(!coop_.any(crew.holds_caller() && mine))) return conclude(mine);
-    if (crew.holds_caller()) {
-      grid_.release(order, fence);
-      grid_.send(crew, state.next(), fence);
-    }
-    open_ = true;
-    return {};
+    if (MUSTER_LIKELY(may_hurry(order, fence) && arrives_at_once(order))) return ended({}, true);
+    return play(true, false, order, fence, Timeout{});
   }
 
   MUSTER_DEVICE Status wait(Order order, Timeout timeout) const {
@@ -59,52 +48,111 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
   }
 
  private:
+  MUSTER_DEVICE bool may_hurry(Order order, Fence fence) const {
+    Machine::await_earlier_kernels();  // which may still be arriving
+    return !is_checked_build && coop_.valid() && Round::is_order(order) && Round::is_fence(fence);
+  }
+
+  /// The vote also keeps every lane's load of the state ahead of the adds to it.
+  MUSTER_DEVICE bool may_send(const GridState& state) const {
+    const auto crew = crew_of(coop_);
+    return !crew.any((crew.coop.present() != plain_lanes_) | state.is_in_next());
+  }
+
+  /// The coop votes before the fence, so that only the crew waits for that.
+  MUSTER_DEVICE bool arrives_at_once(Order order) const {
+    GridState state{};
+    if (plain_lanes_ != 0) state = grid_.load();
+    // Brings every thread's writes under the crew's release.
+    if (!coop_.any(plain_lanes_ != 0 && may_send(state))) return false;
+    if (plain_lanes_ != 0) {
+      grid_.release(order, Fence::none, true);
+      grid_.send(crew_of(coop_), state.next(), Fence::none, true);
+    }
+    return true;
+  }
+
+  /// A plain round that ends soon is one run of instructions. play() does all that is rare.
   template <bool arrives>
   MUSTER_DEVICE Status meet(Order order, Fence fence, Timeout timeout) const {
-    if (const Status misuse = admit(order, fence); MUSTER_UNLIKELY(!misuse))
-      return conclude(misuse);
+    bool sent = false;
+    if (MUSTER_LIKELY(may_hurry(order, fence))) {
+      const auto crew = crew_of(coop_);
+      bool met = false;
+      const Ballot<Coop> ballot(coop_);  // brings every thread's writes under the crew's release
+      if (plain_lanes_ != 0) {
+        const GridState state = grid_.load();
+        if (arrives) grid_.release(order, fence, true);  // hides the load
+        const GridRound round = arrives ? state.next() : state.latest();
+        sent = arrives ? may_send(state) : !crew.any(crew.coop.present() != plain_lanes_);
+        if (MUSTER_LIKELY(sent)) {
+          if (arrives) grid_.send(crew, round, fence, true);
+          auto tallies = grid_.roll(crew, round, order, true);
+          met = glance(crew, tallies, Deadline<Machine>(timeout));  // polls, and acquires
+        }
+      }
+      // Brings every thread under the crew's acquire.
+      if (MUSTER_LIKELY(ballot.any(met))) return ended({}, false);
+      if (arrives) sent = coop_.any(sent);
+    }
+    return play(arrives && !sent, true, order, fence, timeout);
+  }
+
+  /// Any call.
+  MUSTER_DEVICE Status play(bool arrives, bool waits, Order order, Fence fence,
+                            Timeout timeout) const {
     const Deadline<Machine> deadline(timeout);
     const auto crew = crew_of(coop_);
     GridRound round{};
-    Status mine;
-    const Ballot<Coop> ballot(coop_);  // brings every thread's writes under the release
-    if (crew.holds_caller()) {
-      const GridState state = grid_.load();
-      if (arrives) grid_.release(order, fence);  // hides the load
-      mine = arrives ? permit(crew, state) : require_whole(crew);
-      round = arrives ? state.next() : state.latest();
-      if (MUSTER_LIKELY(mine)) {
-        if (arrives) grid_.send(crew, round, fence);
-        mine = grid_.wait(crew, round, order, deadline);
+    Status mine = admit(order, fence);
+    if (mine) {
+      coop_.sync();  // brings every thread's writes under the crew's release
+      if (crew.holds_caller()) {
+        const GridState state = grid_.load();
+        if (arrives) grid_.release(order, fence, false);
+        round = arrives ? state.next() : state.latest();
+        mine = require_whole(crew);
+        // The vote also keeps every lane's load of the state ahead of the adds to it.
+        if (mine && arrives && crew.any(!grid_.may_arrive(state)))
+          mine = refuse(Refusal::round_open);
+        if (mine && arrives) grid_.send(crew, round, fence, false);
+        // Whichever CTA takes the round over the network passes on what the team released.
+        auto tallies = grid_.roll(crew, round, grid_.view.has_gin ? Order::acquire : order, false);
+        if (mine && waits) mine = spin(crew, tallies, deadline);
+      }
+      // Brings every thread under the crew's acquire.
+      if (coop_.any(crew.holds_caller() && mine)) {
+        if (!waits || !grid_.view.has_gin) return ended({}, !waits);
+        const bool first = coop_.rank() == 0;  // which knows the round
+        fence = Fence{greatest<3>(
+            coop_, first ? static_cast<std::uint32_t>(grid_.fence_of(round.number)) : 0)};
+        if (!grid_.reach().needs_network(fence)) return ended({}, false);
+        bool leads = false;
+        if (first) mine = grid_.follow(round.number, deadline, leads);
+        if (coop_.any(leads))
+          return ended(lead(round.number, fence, rest_of(timeout, deadline)), false);
+        if (!coop_.any(!mine)) return ended({}, false);
       }
     }
-    // Brings every thread under the crew's acquire.
-    Status status;
-    if (MUSTER_UNLIKELY(!ballot.any(crew.holds_caller() && mine))) {
-      status = conclude(mine);
-    } else if (MUSTER_UNLIKELY(grid_.view.has_gin)) {
-      status = cross(round.number, timeout, deadline);
-    }
-    if (status.code() != StatusCode::bad_argument) open_ = !status;
+    return ended(fail<Machine>(coop_, grid_.view.site, mine, grid_.reach().network(),
+                               grid_.place.count, GridRecord::max_ctas),
+                 false);
+  }
+
+  /// Takes a round over the network, or goes on where an earlier leader timed out.
+  MUSTER_DEVICE Status lead(std::uint32_t round, Fence fence, Timeout timeout) const {
+    auto network = grid_.reach();
+    // The inner team has met already. It meets again only to hear that its puts have landed.
+    if (!fences_puts(fence)) network.leave_out_inner_team();
+    const Status status = detail::Session<Coop, decltype(network), OutOfTurn::joins>(coop_, network)
+                              .sync(Order::acq_rel, fence, timeout);
+    if (coop_.rank() == 0) grid_.hand_back(round, status);
+    coop_.sync();  // the next arrive, by any part of the coop, finds the baton back
     return status;
   }
 
-  /// Takes the round over the network, if it needs that. The first thread knows which round it is.
-  MUSTER_DEVICE Status cross(std::uint32_t round, Timeout timeout,
-                             const Deadline<Machine>& deadline) const {
-    const bool first = coop_.rank() == 0;
-    const Fence fence{
-        greatest<3>(coop_, first ? static_cast<std::uint32_t>(grid_.fence_of(round)) : 0)};
-    if (!grid_.reach().needs_network(fence)) return {};
-    bool leads = false;
-    const Status mine = first ? grid_.follow(round, deadline, leads) : Status{};
-    if (!coop_.any(leads)) return coop_.any(!mine) ? conclude(mine) : Status{};
-
-    const detail::Session<Coop, decltype(grid_.reach()), OutOfTurn::joins> session(coop_,
-                                                                                   grid_.reach());
-    const Status status = session.sync(Order::acq_rel, fence, rest_of(timeout, deadline));
-    if (first) grid_.hand_back(round, status);
-    coop_.sync();  // the next arrive, by any part of the coop, finds the baton back
+  MUSTER_DEVICE Status ended(Status status, bool leaves_open) const {
+    if (status.code() != StatusCode::bad_argument) open_ = !status || leaves_open;
     return status;
   }
 
@@ -122,7 +170,6 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
 
   /// The same in every thread.
   MUSTER_DEVICE Status admit(Order order, Fence fence) const {
-    Machine::await_earlier_kernels();  // which may still be arriving
     if constexpr (is_checked_build) {
       if (const Status misuse = inspect<Machine>(coop_, grid_.view.site); !misuse) return misuse;
     }
@@ -134,21 +181,10 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
     return {};
   }
 
-  /// The vote also keeps every lane's load of the state ahead of the adds to it.
-  template <class Crew>
-  MUSTER_DEVICE Status permit(const Crew& crew, const GridState& state) const {
-    if (const Status status = require_whole(crew); !status) return status;
-    return crew.any(!grid_.may_arrive(state)) ? refuse(Refusal::round_open) : Status{};
-  }
-
-  MUSTER_DEVICE Status conclude(Status mine) const {
-    return fail<Machine>(coop_, grid_.view.site, mine, grid_.reach().network(), grid_.place.count,
-                         GridRecord::max_ctas);
-  }
-
   Coop coop_;
   GridProtocol<Machine, Reach> grid_;
-  mutable bool open_;  ///< only for in_round(): no call depends on it
+  std::uint32_t plain_lanes_;  ///< the crew's, in its threads, where rounds are plain; or else 0
+  mutable bool open_;          ///< only for in_round(): no call depends on it
 };
 
 }  // namespace muster::detail

@@ -63,6 +63,9 @@ class HierarchicalProtocol {
     return inner_.wait(actors, state, order, deadline);
   }
 
+  /// For rounds over the network, where the inner team has met by other means.
+  MUSTER_DEVICE void leave_out_inner_team() { view_.inner.size = 1; }
+
   // The rest of what session.hpp asks for.
   static constexpr bool has_lsa = true, has_network = true, tagged = false;
   MUSTER_DEVICE bool valid() const {

@@ -31,105 +31,141 @@ MUSTER_HOST_DEVICE constexpr std::size_t mailbox_bytes(Format format, std::uint3
 template <class Machine, class Format = Halves>
 class MailboxProtocol {
  public:
+  /// Every instruction of a round adds to its time, so the addresses are pinned in registers.
   MUSTER_DEVICE MailboxProtocol(const Copies& copies, std::uint32_t count, std::uint32_t index,
                                 Format format = {})
-      : copies_(copies), count_(count), index_(index), format_(format) {}
+      : copies_(copies),
+        count_(count),
+        index_(index),
+        format_(format),
+        ranks_(Machine::hold(unusable() == Refusal::none ? std::uint32_t(copies.size) : 0U)),
+        in_(Machine::hold(copies.of(copies.rank) + 16 * std::size_t{index})),
+        out_(Machine::hold(copies.of(0) + rows(copies.rank) + 16 * std::size_t{index})),
+        state_word_(Machine::hold(
+            reinterpret_cast<std::uint32_t*>(copies.of(copies.rank) + rows(2 * copies.size)) +
+            index)) {}
 
   MailboxProtocol(const MailboxProtocol&) = delete;
   MailboxProtocol& operator=(const MailboxProtocol&) = delete;
 
-  MUSTER_DEVICE bool valid() const { return unusable() == Refusal::none; }
-  MUSTER_DEVICE bool in_round() const { return load_state() % 2 != 0; }
+  MUSTER_DEVICE bool valid() const { return ranks_ != 0; }
+  MUSTER_DEVICE bool in_round() const { return valid() && Machine::load_own(state_word_) % 2 != 0; }
 
   template <class Compose>
   MUSTER_DEVICE Status send(const Compose& compose) {
-    if (MUSTER_UNLIKELY(!begin())) return reported(refuse(Refusal::round_open));
-    in_batches([&](auto batch) { return post<decltype(batch)::value>(compose); });
-    Machine::store_relaxed(state_word(), state_);
-    return {};
+    const bool sent = in_batch([&](auto batch) {
+      if (MUSTER_UNLIKELY(!enter(true))) return false;
+      post(batch, compose);
+      Machine::store_relaxed(state_word_, state_);
+      return true;
+    });
+    return MUSTER_LIKELY(sent) ? Status{} : reported(refuse(Refusal::round_open));
   }
 
   template <class Visit>
   MUSTER_DEVICE Status receive(Visit& visit, Timeout timeout) {
-    state_ = load_state();
-    if (MUSTER_UNLIKELY(state_ % 2 == 0)) return reported(refuse(Refusal::no_round));
-    return collect([](auto /*batch*/) {}, visit, timeout);
+    return collect(nullptr, visit, timeout);
   }
 
   template <class Compose, class Visit>
   MUSTER_DEVICE Status exchange(const Compose& compose, Visit& visit, Timeout timeout) {
-    if (MUSTER_UNLIKELY(!begin())) return reported(refuse(Refusal::round_open));
-    return collect([&](auto batch) { post<decltype(batch)::value>(compose); }, visit, timeout);
+    return collect(compose, visit, timeout);
   }
 
  private:
   using Letter = typename Format::Letter;
 
-  MUSTER_DEVICE bool begin() {
-    state_ = load_state();
-    return valid() && state_++ % 2 == 0;
+  /// From `least` to `most` ranks, served by straight-line code: in a loop, each store or load
+  /// would wait for the registers of the last. Only with `more` can there be others.
+  template <int least_ranks, int most_ranks, bool more_ranks = false>
+  struct Batch {
+    static constexpr int least = least_ranks;
+    static constexpr int most = most_ranks;
+    static constexpr bool more = more_ranks;
+  };
+
+  /// Returns `act(batch)`, or false if the mailbox is not valid.
+  template <int least = 1, int most = (Format::batch < 2 ? 1 : 2), class Act>
+  MUSTER_DEVICE bool in_batch(Act act) const {
+    if (ranks_ - least <= std::uint32_t{most - least}) return act(Batch<least, most>{});
+    if constexpr (most < Format::batch) {
+      return in_batch<most + 1, 2 * most>(act);
+    } else {
+      return valid() && act(Batch<most, most, true>{});
+    }
   }
 
-  /// Calls `act` with as many ranks as straight-line code may serve. In a loop, each store or load
-  /// would wait for the registers of the last.
-  template <class Act>
-  MUSTER_DEVICE auto in_batches(Act act) const {
-    if constexpr (Format::batch >= 8) {
-      if (copies_.size >= 8) return act(std::integral_constant<int, 8>{});
-    }
-    if constexpr (Format::batch >= 4) {
-      if (copies_.size >= 4) return act(std::integral_constant<int, 4>{});
-    }
-    if constexpr (Format::batch >= 2) {
-      if (copies_.size >= 2) return act(std::integral_constant<int, 2>{});
-    }
-    return act(std::integral_constant<int, 1>{});
+  template <class Ranks>
+  MUSTER_DEVICE bool holds(Ranks /*batch*/, int rank) const {
+    return rank < Ranks::least || static_cast<std::uint32_t>(rank) < ranks_;
   }
 
-  template <int batch, class Compose>
-  MUSTER_DEVICE void post(const Compose& compose) const {
+  /// Whether the call is in turn.
+  MUSTER_DEVICE bool enter(bool sends) {
+    state_ = Machine::load_own(state_word_) + (sends ? 1 : 0);
+    return state_ % 2 != 0;
+  }
+
+  template <class Ranks, class Compose>
+  MUSTER_DEVICE void post(Ranks batch, const Compose& compose) const {
+    char* const first = out_ + set();
     const auto post_to = [&](int peer) {
-      format_.template store<Machine>(slot(peer, copies_.rank), state_, compose(+peer));
+      format_.template store<Machine>({first + peer * copies_.stride, count_, index_}, state_,
+                                      compose(+peer));
     };
-    for (int peer = 0; peer < batch; ++peer) post_to(peer);
+    for (int peer = 0; peer < Ranks::most; ++peer) {
+      if (holds(batch, peer)) post_to(peer);
+    }
     MUSTER_ROLLED
-    for (int peer = batch; MUSTER_UNLIKELY(peer < copies_.size); ++peer) post_to(peer);
+    for (int peer = Ranks::most; Ranks::more && peer < copies_.size; ++peer) post_to(peer);
   }
 
-  /// Visits no rank until all have sent, so that a retry visits none twice.
-  template <class First, class Visit>
-  MUSTER_DEVICE Status collect(const First& first, Visit& visit, Timeout timeout) {
+  /// Sends first, unless `compose` is null. Visits no rank until all have sent, so that a retry
+  /// visits none twice.
+  template <class Compose, class Visit>
+  MUSTER_DEVICE Status collect(const Compose& compose, Visit& visit, Timeout timeout) {
+    constexpr bool sends = !std::is_null_pointer_v<Compose>;
     const Deadline<Machine> deadline(timeout);
-    if (MUSTER_UNLIKELY(!in_batches([&](auto batch) {
-          first(batch);
-          return take<decltype(batch)::value>(visit, deadline);
+    state_ = 0;
+    if (MUSTER_LIKELY(in_batch([&](auto batch) {
+          if (MUSTER_UNLIKELY(!enter(sends))) return false;
+          if constexpr (sends) post(batch, compose);
+          return take(batch, visit, deadline);
         }))) {
-      Machine::store_relaxed(state_word(), state_);
-      Letter letter[1] = {};  // a slow wait has no registers to spare for more
-      Roll<1> roll{*this, letter};
-      if (const Status status = spin(Alone{}, roll, deadline); !status) return reported(status);
-      visit_from(0, visit);
+      return {};
     }
-    Machine::store_relaxed(state_word(), ++state_);
+    Status status = refuse(sends ? Refusal::round_open : Refusal::no_round);
+    if (state_ % 2 != 0) {
+      Machine::store_relaxed(state_word_, state_);
+      Letter letter[1] = {};  // a slow wait has no registers to spare for more
+      Roll<Batch<1, 1, true>> roll{*this, letter};
+      status = spin(Alone{}, roll, deadline);
+    }
+    if (!status) return reported(status);
+    visit_from(0, visit);
+    Machine::store_relaxed(state_word_, state_ + 1);
     return {};
   }
 
-  /// Polls the first `batch` ranks' packets side by side and keeps them, and the others in turn.
-  template <int batch>
+  /// Polls a batch's packets side by side and keeps them, and any others in turn.
+  template <class Ranks>
   struct Roll {
     static constexpr bool acquire = false;
 
     const MailboxProtocol& box;
-    Letter (&letters)[batch];  ///< as a member, it would keep `box` out of registers for too long
-    int next = batch;
+    Letter (&letters)[Ranks::most];  ///< as a member, it would keep `box` out of registers
+    int next = Ranks::most;
 
     MUSTER_DEVICE bool poll() {
       MUSTER_ROLLED
-      while (MUSTER_UNLIKELY(next < box.copies_.size) && has_come(next)) ++next;
-      for (int sender = 0; sender < batch; ++sender) letters[sender] = box.load(sender);
+      while (Ranks::more && next < box.copies_.size && has_come(next)) ++next;
+      // A spare letter repeats the first, since a branch would keep the loads apart.
+      for (int sender = 0; sender < Ranks::most; ++sender) {
+        letters[sender] = box.load(box.holds(Ranks{}, sender) ? sender : 0);
+      }
       std::uint32_t difference = 0;
-      for (const Letter& polled : letters) difference |= polled.difference(box.state_);
-      return difference == 0 && next == box.copies_.size;
+      for (const Letter& letter : letters) difference |= letter.difference(box.state_);
+      return difference == 0 && (!Ranks::more || next == box.copies_.size);
     }
     MUSTER_DEVICE bool has_come(int sender) const {
       return box.load(sender).difference(box.state_) == 0;
@@ -147,21 +183,24 @@ class MailboxProtocol {
     MUSTER_DEVICE Site site() const { return box.copies_.site; }
   };
 
-  /// Visits every rank, if all come soon.
-  template <int batch, class Visit>
-  MUSTER_DEVICE bool take(Visit& visit, const Deadline<Machine>& deadline) const {
-    Letter letters[batch] = {};
-    Roll<batch> roll{*this, letters};
+  /// Visits every rank and ends the round, if all come soon.
+  template <class Ranks, class Visit>
+  MUSTER_DEVICE bool take(Ranks batch, Visit& visit, const Deadline<Machine>& deadline) const {
+    Letter letters[Ranks::most] = {};
+    Roll<Ranks> roll{*this, letters};
     if (MUSTER_UNLIKELY(!glance(Alone{}, roll, deadline))) return false;
-    for (int sender = 0; sender < batch; ++sender) visit(+sender, letters[sender].value());
-    visit_from(batch, visit);
+    Machine::store_relaxed(state_word_, state_ + 1);
+    for (int sender = 0; sender < Ranks::most; ++sender) {
+      if (holds(batch, sender)) visit(+sender, letters[sender].value());
+    }
+    if constexpr (Ranks::more) visit_from(Ranks::most, visit);
     return true;
   }
 
   template <class Visit>
   MUSTER_DEVICE void visit_from(int sender, Visit& visit) const {
     MUSTER_ROLLED
-    for (; MUSTER_UNLIKELY(sender < copies_.size); ++sender) visit(+sender, load(sender).value());
+    for (; sender < copies_.size; ++sender) visit(+sender, load(sender).value());
   }
 
   MUSTER_DEVICE Refusal unusable() const {
@@ -183,27 +222,22 @@ class MailboxProtocol {
   }
 
   MUSTER_DEVICE Letter load(int sender) const {
-    return format_.template load<Machine>(slot(copies_.rank, sender));
+    return format_.template load<Machine>({in_ + set() + rows(sender), count_, index_});
   }
 
-  MUSTER_DEVICE std::uint32_t load_state() const {
-    return valid() ? Machine::load_own(state_word()) : 0;
+  MUSTER_DEVICE std::size_t rows(int number) const {
+    return format_.row_bytes(count_) * static_cast<std::uint32_t>(number);
   }
-
-  MUSTER_DEVICE char* row(int owner, int number) const {
-    return copies_.of(owner) + format_.row_bytes(count_) * static_cast<std::uint32_t>(number);
-  }
-  MUSTER_DEVICE Slot slot(int owner, int sender) const {
-    return {row(owner, ((state_ & 2) != 0 ? copies_.size : 0) + sender), count_, index_};
-  }
-  MUSTER_DEVICE std::uint32_t* state_word() const {
-    return reinterpret_cast<std::uint32_t*>(row(copies_.rank, 2 * copies_.size)) + index_;
-  }
+  MUSTER_DEVICE std::size_t set() const { return (state_ & 2) != 0 ? rows(ranks_) : 0; }
 
   Copies copies_;
   std::uint32_t count_;
   std::uint32_t index_;
   Format format_;
+  std::uint32_t ranks_;  ///< 0 unless it is valid
+  char* in_;             ///< this mailbox's packet in this rank's first row
+  char* out_;            ///< and in this rank's row on the first rank
+  std::uint32_t* state_word_;
   std::uint32_t state_ = 0;  ///< during a call
 };
 

@@ -57,6 +57,13 @@ MUSTER_DEVICE Members members_of(const ncclDevComm& comm, ncclTeam team) {
 
 static_assert(offsetof(ncclWindow_vidmem, winHost) == 0, "WindowMark takes this field's place");
 
+/// ncclGetLsaPointer, with the caller's way to read what no kernel changes.
+template <class Read>
+MUSTER_DEVICE char* lsa_copy(ncclWindow_t window, std::size_t offset, int lsa_rank, Read read) {
+  const std::int64_t stride = std::int64_t{read(window->stride4G)} << 32;
+  return read(window->lsaFlatBase) + lsa_rank * stride + offset;
+}
+
 /// For checked builds. NCCL keeps a closed window's record until its communicator ends.
 MUSTER_DEVICE bool is_closed(ncclWindow_t window, std::uint32_t serial) {
   return window != nullptr &&

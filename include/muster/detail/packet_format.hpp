@@ -21,13 +21,14 @@ namespace muster::detail {
 
 /// One packet of a row.
 struct Slot {
-  char* row;
+  char* start;
   std::uint32_t count;
   std::uint32_t index;
 
   /// A row is planes of 16 bytes for each packet. The last may have 8.
   MUSTER_DEVICE std::uint64_t* piece(std::uint32_t plane, std::size_t bytes = 16) const {
-    return reinterpret_cast<std::uint64_t*>(row + std::size_t{16} * count * plane + bytes * index);
+    return reinterpret_cast<std::uint64_t*>(
+        start + (std::size_t{16} * count * plane - (16 - bytes) * index));
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 // MUSTER_IF_SM90 starts a statement for sm_90 and later. One bitcode file serves every
 // architecture, so there the back end that finally compiles the kernel chooses.
@@ -133,8 +134,13 @@ struct Gpu {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
   }
 
-  MUSTER_DEVICE static void add_relaxed(std::uint64_t* word, std::uint64_t value) {
-    asm volatile("red.relaxed.sys.global.add.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+  /// Relaxed, and with no branch.
+  MUSTER_DEVICE static void add_unless_zero(std::uint64_t* word, std::uint32_t value) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u64 p, %1, 0; @p red.relaxed.sys.global.add.u64 [%0], %1; }" ::"l"(
+            word),
+        "l"(std::uint64_t{value})
+        : "memory");
   }
 
   MUSTER_DEVICE static void raise_relaxed(std::uint64_t* word, std::uint64_t least) {
@@ -228,6 +234,22 @@ struct Gpu {
   MUSTER_DEVICE static T* pin(T* address) {
     const auto bits = reinterpret_cast<std::uintptr_t>(address);
     return reinterpret_cast<T*>(std::uint64_t{pin(bits >> 32)} << 32 | pin(bits));
+  }
+
+  /// pin(), also in a kernel so large that ptxas would rather repeat the bit reversal. The C ABI
+  /// opens in every call, and needs a form that can leave a loop.
+  template <class T>
+  MUSTER_DEVICE static T hold(T value) {
+#if defined(__clang__) || defined(MUSTER_LTO_IR)
+    return pin(value);
+#else
+    if constexpr (std::is_pointer_v<T>) {
+      const auto bits = reinterpret_cast<std::uintptr_t>(value);
+      return reinterpret_cast<T>(afresh(bits >> 32) << 32 | afresh(bits & UINT32_MAX));
+    } else {
+      return afresh(value);
+    }
+#endif
   }
 
   /// The same value, which the optimiser takes for a new one. Emits nothing.
@@ -338,13 +360,19 @@ MUSTER_DEVICE ClusterShape cluster_shape() {
 }
 
 /// A release waits for the GPU's L2 cache, so only the warps that need one ask. PTX 8.0, sm_90.
-MUSTER_DEVICE void cluster_sync(bool releases = true) {
+MUSTER_DEVICE void cluster_sync(bool releases) {
   MUSTER_IF_SM90 {
+    if (releases) {
+      if constexpr (Gpu::one_way_fences) {
+        asm volatile("fence.release.cluster;" ::: "memory");
+      } else {
+        asm volatile("fence.acq_rel.cluster;" ::: "memory");
+      }
+    }
     asm volatile(
-        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p barrier.cluster.arrive.release; "
-        "@!p barrier.cluster.arrive.relaxed; barrier.cluster.wait.acquire; }" ::"r"(
-            static_cast<std::uint32_t>(releases))
-        : "memory");
+        "bar.warp.sync 0xffffffff; barrier.cluster.arrive.relaxed.aligned; "
+        "barrier.cluster.wait.acquire.aligned;" ::
+            : "memory");
   }
 }
 
@@ -354,25 +382,21 @@ MUSTER_DEVICE std::uint32_t load_shared(std::uint32_t address) {
   return value;
 }
 
-/// Collective over a warp. Its first voter adds the warp's votes to a word of each CTA of the
-/// cluster. Returns whether there were any. One statement, which keeps the bitcode small.
-MUSTER_DEVICE bool cluster_add_votes(std::uint32_t address, bool vote) {
-  std::uint32_t votes = 0;
+/// Collective over a warp: adds to a word of each CTA of the cluster. One statement, which keeps
+/// the bitcode small.
+MUSTER_DEVICE void cluster_add(std::uint32_t address, std::uint32_t amount) {
   MUSTER_IF_SM90 {
     asm volatile(
-        "{ .reg .pred p; .reg .b32 below, cta, word;\n\t"
-        "setp.ne.u32 p, %2, 0; vote.sync.ballot.b32 %0, p, 0xffffffff;\n\t"
-        "mov.u32 below, %%lanemask_lt; and.b32 below, below, %0; popc.b32 %0, %0;\n\t"
-        "setp.eq.and.u32 p, below, 0, p; mov.u32 cta, %%cluster_nctarank; @!p bra done;\n"
-        "next: sub.u32 cta, cta, 1; mapa.shared::cluster.u32 word, %1, cta;\n\t"
-        "red.relaxed.cluster.shared::cluster.add.u32 [word], %0;\n\t"
-        "setp.ne.u32 p, cta, 0; @p bra next;\n"
-        "done: }"
-        : "=&r"(votes)
-        : "r"(address), "r"(static_cast<std::uint32_t>(vote))
+        "{ .reg .pred p; .reg .b32 lanes, cta, ctas, word;\n\t"
+        "vote.sync.ballot.b32 lanes, 1, 0xffffffff; mov.u32 ctas, %%cluster_nctarank;\n\t"
+        "mov.u32 cta, %%lanemask_lt; and.b32 cta, cta, lanes; popc.b32 cta, cta; popc.b32 lanes, "
+        "lanes;\n"
+        "next: setp.lt.u32 p, cta, ctas; mapa.shared::cluster.u32 word, %0, cta;\n\t"
+        "@p red.relaxed.cluster.shared::cluster.add.u32 [word], %1;\n\t"
+        "add.u32 cta, cta, lanes; setp.lt.u32 p, cta, ctas; @p bra next; }" ::"r"(address),
+        "r"(amount)
         : "memory");
   }
-  return votes != 0;
 }
 
 }  // namespace muster::detail

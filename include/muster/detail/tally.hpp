@@ -22,7 +22,7 @@ struct Tally {
   static constexpr std::uint32_t whole = 1U << part_bits;
 
   /// Precondition: the grid has at most `whole` CTAs.
-  MUSTER_HOST_DEVICE static constexpr std::uint64_t share(Place place) {
+  MUSTER_HOST_DEVICE static constexpr std::uint32_t share(Place place) {
     return place.number == 0 ? whole - (place.count - 1) : 1;
   }
   MUSTER_HOST_DEVICE static constexpr std::uint64_t wholes(std::uint64_t tally) {

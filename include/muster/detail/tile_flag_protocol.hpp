@@ -73,23 +73,24 @@ class TileFlagProtocol {
     TileFlagRecord* const own = record(copies_.rank);
     const bool produces = has(role, FlagRole::producer);
     const bool consumes = has(role, FlagRole::consumer);
+    const bool watches = place.number < TileFlagRecord::watchers;
+    std::uint32_t* const tickets = own->tickets[watches ? place.number : 0];
+    const std::uint32_t last[2] = {Machine::load_relaxed(tickets),
+                                   Machine::load_relaxed(tickets + 1)};
     std::uint64_t tallies[2] = {};
     Machine::load_pair(own->tallies, tallies[0], tallies[1]);
     const std::uint64_t epoch = Tally::wholes(produces ? tallies[0] : tallies[1]) + 1;
     const auto ticket = static_cast<std::uint32_t>(epoch);
-    const bool watches = place.number < TileFlagRecord::watchers;
-    std::uint32_t* const tickets = own->tickets[watches ? place.number : 0];
-    const bool again = watches && ((produces && Machine::load_own(tickets) == ticket) ||
-                                   (consumes && Machine::load_own(tickets + 1) == ticket));
+    const bool again =
+        watches && ((produces && last[0] == ticket) || (consumes && last[1] == ticket));
     const bool apart = consumes && Tally::wholes(tallies[1]) + 1 != epoch;
     // The vote also keeps every thread's load ahead of the add that may end the epoch.
-    if (MUSTER_UNLIKELY(coop.any(again || apart || epoch == 0)))
-      return refused(coop, Refusal::epoch);
+    if (MUSTER_UNLIKELY(coop.any(again || apart))) return refused(coop, Refusal::epoch);
     if (MUSTER_UNLIKELY(!coop.any(coop.rank() == 0))) return refused(coop, Refusal::partial_coop);
     if (coop.rank() == 0) {
       for (int side = 0; side < 2; ++side) {
         if (side == 0 ? !produces : !consumes) continue;
-        Machine::add_relaxed(own->tallies + side, Tally::share(place));
+        Machine::add_unless_zero(own->tallies + side, Tally::share(place));
         if (watches) Machine::commit(tickets + side, ticket);
       }
     }
@@ -134,9 +135,7 @@ class TileFlagProtocol {
     }
     // Brings every thread under the crew's acquire.
     if (MUSTER_LIKELY(coop.any(crew.holds_caller() && mine))) return {};
-    const auto epoch = static_cast<std::uint32_t>(state_.epoch());
-    return fail<Machine>(coop, copies_.site, mine, {}, epoch,
-                         epoch + greatest<32>(coop, roll.lead));
+    return failed(coop, mine, roll.lead);
   }
 
  private:
@@ -163,9 +162,7 @@ class TileFlagProtocol {
       for (; next < count; next += stride) {
         const std::uint64_t word = Machine::poll(words + next, acquire);
         if (word < flags.state_.word(options.least)) return false;
-        if (const std::uint64_t ahead = Tally::wholes(word) - flags.state_.epoch(); ahead != 0) {
-          lead = ahead < UINT32_MAX ? static_cast<std::uint32_t>(ahead) : UINT32_MAX;
-        }
+        if (lead == 0) lead = flags.lead_of(word);
       }
       return true;
     }
@@ -196,15 +193,36 @@ class TileFlagProtocol {
     }
     // The vote brings every thread's writes under the release.
     if (MUSTER_UNLIKELY(!coop.any(coop.rank() == 0))) return refused(coop, Refusal::partial_coop);
-    if (coop.rank() != 0) return {};
-    Machine::fence_release();  // pairs with the acquire in glance()
-    const int end = peer == every_peer ? copies_.size : peer + 1;
-    MUSTER_ROLLED
-    for (int target = peer == every_peer ? 0 : peer; target < end; ++target) {
-      Machine::raise_relaxed(words(target) + flag, state_.word(floor));
-      if (amount != 0) Machine::add_relaxed(words(target) + flag, std::uint64_t{amount});
+    std::uint32_t lead = 0;
+    if (coop.rank() == 0) {
+      Machine::fence_release();  // pairs with the acquire in glance()
+      const int end = peer == every_peer ? copies_.size : peer + 1;
+      MUSTER_ROLLED
+      for (int target = peer == every_peer ? 0 : peer; target < end; ++target) {
+        std::uint64_t* const word = words(target) + flag;
+        Machine::raise_relaxed(word, state_.word(floor));
+        Machine::add_unless_zero(word, amount);
+        // An add that comes two launches late counts for that launch. Finding out takes a flight.
+        if constexpr (is_checked_build)
+          lead |= lead == 0 ? lead_of(Machine::load_relaxed(word)) : 0;
+      }
+    }
+    if constexpr (is_checked_build) {
+      if (coop.any(lead != 0)) return failed(coop, StatusCode::mismatch, lead);
     }
     return {};
+  }
+
+  /// By how many launches the producer of a word that has come is ahead.
+  MUSTER_DEVICE std::uint32_t lead_of(std::uint64_t word) const {
+    const std::uint64_t ahead = Tally::wholes(word) - state_.epoch();
+    return ahead < UINT32_MAX ? static_cast<std::uint32_t>(ahead) : UINT32_MAX;
+  }
+
+  template <class Coop>
+  MUSTER_DEVICE Status failed(const Coop& coop, Status mine, std::uint32_t lead) const {
+    const auto epoch = static_cast<std::uint32_t>(state_.epoch());
+    return fail<Machine>(coop, copies_.site, mine, {}, epoch, epoch + greatest<32>(coop, lead));
   }
 
   /// The same in every thread, and not yet reported.
