@@ -55,6 +55,7 @@ function(muster_add_bitcode_library name)
     COMMAND ${CMAKE_COMMAND} -DMODULE=${work}.linked.ll -P ${strip}
     COMMAND ${MUSTER_LLVM}/opt ${keep_reflect} -internalize-public-api-list=${exports}
             -inline-threshold=1000000  # a helper left out of line would hide the caller's constants
+            -inline-cold-callsite-threshold=1000000
             "-passes=internalize,inline,globaldce,function(sroa,early-cse,instsimplify,adce),strip-dead-prototypes"
             ${work}.linked.ll -o ${stem}.bc
     ${write_text}

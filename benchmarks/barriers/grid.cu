@@ -77,9 +77,9 @@ __global__ void network_between_grid_syncs(Loop loop, const __grid_constant__ St
   });
 }
 
-template <bool split>
+template <bool split, Hierarchy hierarchy = Hierarchy::world>
 __global__ void grid(Loop loop, const __grid_constant__ Stage stage) {
-  GridBarrier barrier(Cta{}, stage.comm);
+  GridBarrier barrier(Cta{}, stage.comm, 0, hierarchy);
   pass_on(loop, stage, [&] {
     if constexpr (split) return barrier.arrive(Fence::none) && barrier.wait(patience());
     return static_cast<bool>(barrier.sync(Fence::none, patience()));
@@ -105,6 +105,7 @@ void measure_grid(Rig& rig) {
     if (rig.comm.lsa_size() == rig.job.size) {
       add("NCCL between grid syncs", between_grid_syncs);
       add("NCCL in each CTA, grid sync", in_each_cta);
+      add("Muster, LSA team", grid<false, Hierarchy::lsa>);
     } else {
       add("NCCL between grid syncs", network_between_grid_syncs);
     }

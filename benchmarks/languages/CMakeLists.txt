@@ -7,7 +7,7 @@ string(REGEX MATCHALL "[0-9]+" architectures "${CMAKE_CUDA_ARCHITECTURES}")
 if(NOT architectures)  # "native", "all" and the like
   set(architectures 80 90 100)
 endif()
-file(GLOB scripts *.py ${PROJECT_SOURCE_DIR}/wrappers/python/muster/*.py)
+file(GLOB_RECURSE scripts *.py ${PROJECT_SOURCE_DIR}/wrappers/python/muster/*.py)
 add_custom_command(OUTPUT cubins.cpp
   DEPENDS ${scripts} muster_device muster_lto ${PROJECT_BINARY_DIR}/lib/libmuster_device.bc
           ${PROJECT_BINARY_DIR}/lib/libmuster_device_lto.fatbin

@@ -35,7 +35,7 @@ enum {
 
 enum { MUSTER_TEAM_LSA = 0, MUSTER_TEAM_RAIL = 1, MUSTER_TEAM_WORLD = 2, MUSTER_TEAM_DECLARED = 3 };
 
-enum { MUSTER_HIERARCHY_WORLD = 0, MUSTER_HIERARCHY_DECLARED = 1 };
+enum { MUSTER_HIERARCHY_WORLD = 0, MUSTER_HIERARCHY_DECLARED = 1, MUSTER_HIERARCHY_LSA = 0x3FFE };
 
 /* The team, or the hierarchy, at `position` (0 or more) in the list given when attaching. */
 #define MUSTER_DECLARED_TEAM(position) (MUSTER_TEAM_DECLARED + (position))

@@ -41,12 +41,16 @@ struct GridReach {
 /// A CTA that waits keeps its place on the GPU, so a grid in which all wait must be resident at
 /// once: see Comm::resident_ctas(). But any grid may arrive and exit. wait() is for the last round
 /// that this CTA or an earlier kernel of the stream arrived at, so the next kernel can wait, with
-/// any grid, and waiting twice does no harm. Within a kernel, a CTA waits before it arrives again.
+/// any grid, and waiting twice does no harm. Within a kernel, a CTA waits before it arrives again:
+/// a session refuses to arrive until its own wait has succeeded.
 ///
 /// A timeout names this rank itself if CTAs of its own are missing. Where a round needs the
 /// network, the first CTA to wait takes it across for the whole rank: so on every rank some CTA
 /// must wait, and all of a rank's CTAs pass the same timeout. The fences cover the puts and gets of
 /// every CTA.
+///
+/// A constant Hierarchy::lsa joins the LSA team alone, on indices of its own. That leaves the
+/// network out of the kernel, and with it more than half of the barrier's registers.
 ///
 /// It takes no Tag, and in_round() knows only this session's own calls. The session refers to
 /// `comm`, which must outlive it.

@@ -49,7 +49,8 @@ MUSTER_HOST_DEVICE constexpr Team declared_team(int position) {
 
 /// An inner team, joined by memory, and an outer team, joined by GIN.
 enum class Hierarchy : std::int32_t {
-  world = 0,  ///< the LSA team and the rail: every rank
+  world = 0,     ///< the LSA team and the rail: every rank
+  lsa = 0x3FFE,  ///< for a GridBarrier only: the LSA team, and no network or fences
 };
 
 /// The hierarchy at `position` in the list that was given when attaching.

@@ -92,9 +92,9 @@ class Planner {
   }
 
   detail::HierarchyRecord hierarchy(const Shape& inner, const Shape& outer, int barriers,
-                                    int grids = 0) {
+                                    int grids = 0, int lsa_grids = 0) {
     detail::HierarchyRecord record{team(inner, barriers + grids, true, false)};
-    bytes_ += detail::GridRecord::bytes(inner.size) * grids;
+    bytes_ += detail::GridRecord::bytes(inner.size) * (grids + lsa_grids);
     record.outer = team(outer, barriers + grids, false, true);
     if (position_.gin == MUSTER_GIN_FULL && inner.size > 1) {
       record.all_signals = reserve(std::int64_t{inner.size} * outer.size, barriers + grids);
@@ -178,7 +178,7 @@ Plan lay_out(Planner& planner, const Settings& settings, const Position& positio
 
   Plan plan{.barriers = barriers};
   for (const Shape& shape : shapes) plan.teams.push_back(planner.team(shape, barriers));
-  plan.hierarchies.push_back(planner.hierarchy(lsa, rail, barriers, grid_barriers));
+  plan.hierarchies.push_back(planner.hierarchy(lsa, rail, barriers, grid_barriers, grid_barriers));
   for (std::size_t number = 0; number < settings.hierarchies.size(); ++number) {
     const auto [inner, outer] = settings.hierarchies[number];
     for (const int team : {inner, outer}) {

@@ -40,7 +40,9 @@ std::string whereabouts(int kind, int team) {
   const std::array kinds{"LsaBarrier", "GinBarrier", "Barrier"};
   const std::array teams{"the LSA team", "the rail", "all ranks"};
   std::string where = "NCCL's handle";
-  if (team >= 0 && (kind == MUSTER_WAIT_HIERARCHICAL || kind == MUSTER_WAIT_GRID)) {
+  if (kind == MUSTER_WAIT_GRID && team == MUSTER_HIERARCHY_LSA) {
+    where = teams.front();
+  } else if (team >= 0 && (kind == MUSTER_WAIT_HIERARCHICAL || kind == MUSTER_WAIT_GRID)) {
     where = team == 0 ? "all ranks" : join("declared hierarchy ", team - MUSTER_HIERARCHY_DECLARED);
   } else if (team >= 0) {
     where = team < MUSTER_TEAM_DECLARED ? teams.at(team)

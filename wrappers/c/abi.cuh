@@ -39,6 +39,7 @@ static_assert(static_cast<int>(Fence::put) == MUSTER_FENCE_PUT &&
 static_assert(static_cast<int>(Team::rail) == MUSTER_TEAM_RAIL &&
               static_cast<int>(Team::world) == MUSTER_TEAM_WORLD &&
               static_cast<int>(declared_team(0)) == MUSTER_TEAM_DECLARED &&
+              static_cast<int>(Hierarchy::lsa) == MUSTER_HIERARCHY_LSA &&
               static_cast<int>(declared_hierarchy(0)) == MUSTER_HIERARCHY_DECLARED);
 
 MUSTER_DEVICE const DeviceComm& comm_at(muster_device_comm_t comm) {

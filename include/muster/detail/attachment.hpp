@@ -47,7 +47,8 @@ struct TeamRecord {
 };
 
 /// Each grid barrier has a further index of both teams, beyond those that they admit to. Then come
-/// the GridRecords, after the inner team's LsaRecords.
+/// the GridRecords, after the inner team's LsaRecords. The world's are followed by
+/// Hierarchy::lsa's.
 struct HierarchyRecord {
   TeamRecord inner;
   TeamRecord outer;
@@ -216,18 +217,21 @@ template <class Read = PlainRead>
 MUSTER_HOST_DEVICE GridView grid_view(const Attachment& attachment, Hierarchy hierarchy,
                                       std::uint32_t index, Read read = {}) {
   const Commons commons = commons_of(attachment, read);
-  const HierarchyRecord record = find(attachment, hierarchy, read);
+  const bool alone = hierarchy == Hierarchy::lsa;
+  const HierarchyRecord record = find(attachment, alone ? Hierarchy::world : hierarchy, read);
   const TeamRecord& team = record.inner;
   const std::uintptr_t records = std::uintptr_t{team.lsa_barriers} + record.grid_barriers();
-  return {index < record.grid_barriers(),
-          commons.topology.gin_contexts > 0,
+  const std::uintptr_t position = std::uintptr_t{index} + (alone ? record.grid_barriers() : 0);
+  const bool has_gin = !alone && commons.topology.gin_contexts > 0;
+  return {index < record.grid_barriers() && (alone || has_gin || record.outer.size == 1),
+          has_gin,
           team.size,
           team.rank,
           commons.topology.rank,
           team.stride,
           team.peer_stride,
           word_at<GridRecord>(team.records, records * LsaRecord::bytes(team.size) +
-                                                index * GridRecord::bytes(team.size)),
+                                                position * GridRecord::bytes(team.size)),
           commons.site(WaitKind::grid, hierarchy, index)};
 }
 

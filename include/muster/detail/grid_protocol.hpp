@@ -174,7 +174,12 @@ struct GridProtocol {
   /// Whether a round takes one add and one poll of each thread of the crew, and no more.
   MUSTER_DEVICE bool is_plain(int threads) const { return !view.has_gin && threads >= view.size; }
 
-  MUSTER_DEVICE bool valid() const { return view.valid && reach().valid(); }
+  MUSTER_DEVICE bool valid() const { return view.valid && (!view.has_gin || reach().valid()); }
+
+  /// As a Network for fail().
+  MUSTER_DEVICE void pass_on(Notice* notice) const {
+    if (view.has_gin) reach().network().pass_on(notice);
+  }
 
   MUSTER_DEVICE GridState load() const {
     std::uint64_t even = 0;
@@ -232,18 +237,19 @@ struct GridProtocol {
                               bool& leads) const {
     std::uint64_t seen = 0;
     bool waited = false;
+    if (deadline.limited()) deadline.elapsed();  // starts its clock
     const auto outcome = [&] {
       return Status::from_bits(seen >> 32 == round ? seen % GridRecord::held : 0);
     };
     const auto gives_up = [&] { return waited && !outcome() && deadline.passed(); };
-    const auto ends = [&] {
+    const auto changed = [&] {
       seen = Machine::poll(&view.record->baton, true);
       waited |= (seen & GridRecord::held) != 0;
       return (seen & GridRecord::held) == 0 || gives_up();
     };
     MUSTER_ROLLED
     for (; !leads; waited = true) {
-      BatonRoll<decltype(ends)> roll{{ends, true, view.site, -1, round}};
+      BatonRoll<decltype(changed)> roll{{changed, true, view.site, -1, round}};
       if (const Status status = spin(Alone{}, roll, Deadline<Machine>(Timeout{})); !status) {
         return status;
       }

@@ -35,7 +35,8 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
   }
 
   MUSTER_DEVICE Status arrive(Order order, Fence fence) const {
-    if (MUSTER_LIKELY(may_hurry(order, fence) && arrives_at_once(order))) return ended({}, true);
+    if (MUSTER_LIKELY(may_hurry(order, fence) && !open_ && arrives_at_once(order)))
+      return ended({}, true);
     return play(true, false, order, fence, Timeout{});
   }
 
@@ -76,7 +77,7 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
   template <bool arrives>
   MUSTER_DEVICE Status meet(Order order, Fence fence, Timeout timeout) const {
     bool sent = false;
-    if (MUSTER_LIKELY(may_hurry(order, fence))) {
+    if (MUSTER_LIKELY(may_hurry(order, fence) && !(arrives && open_))) {
       const auto crew = crew_of(coop_);
       bool met = false;
       const Ballot<Coop> ballot(coop_);  // brings every thread's writes under the crew's release
@@ -105,6 +106,7 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
     const auto crew = crew_of(coop_);
     GridRound round{};
     Status mine = admit(order, fence);
+    if (mine && arrives && open_) mine = refuse(Refusal::round_open);
     if (mine) {
       coop_.sync();  // brings every thread's writes under the crew's release
       if (crew.holds_caller()) {
@@ -134,9 +136,9 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
         if (!coop_.any(!mine)) return ended({}, false);
       }
     }
-    return ended(fail<Machine>(coop_, grid_.view.site, mine, grid_.reach().network(),
-                               grid_.place.count, GridRecord::max_ctas),
-                 false);
+    return ended(
+        fail<Machine>(coop_, grid_.view.site, mine, grid_, grid_.place.count, GridRecord::max_ctas),
+        false);
   }
 
   /// Takes a round over the network, or goes on where an earlier leader timed out.
@@ -184,7 +186,9 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
   Coop coop_;
   GridProtocol<Machine, Reach> grid_;
   std::uint32_t plain_lanes_;  ///< the crew's, in its threads, where rounds are plain; or else 0
-  mutable bool open_;          ///< only for in_round(): no call depends on it
+  /// Whether this session owes a wait. The state cannot tell, once all of the rank's CTAs have
+  /// come.
+  mutable bool open_;
 };
 
 }  // namespace muster::detail

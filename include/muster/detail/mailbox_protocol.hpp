@@ -113,6 +113,7 @@ class MailboxProtocol {
       format_.template store<Machine>({first + peer * copies_.stride, count_, index_}, state_,
                                       compose(+peer));
     };
+    MUSTER_UNROLLED
     for (int peer = 0; peer < Ranks::most; ++peer) {
       if (holds(batch, peer)) post_to(peer);
     }
@@ -160,10 +161,12 @@ class MailboxProtocol {
       MUSTER_ROLLED
       while (Ranks::more && next < box.copies_.size && has_come(next)) ++next;
       // A spare letter repeats the first, since a branch would keep the loads apart.
+      MUSTER_UNROLLED
       for (int sender = 0; sender < Ranks::most; ++sender) {
         letters[sender] = box.load(box.holds(Ranks{}, sender) ? sender : 0);
       }
       std::uint32_t difference = 0;
+      MUSTER_UNROLLED
       for (const Letter& letter : letters) difference |= letter.difference(box.state_);
       return difference == 0 && (!Ranks::more || next == box.copies_.size);
     }
@@ -190,6 +193,7 @@ class MailboxProtocol {
     Roll<Ranks> roll{*this, letters};
     if (MUSTER_UNLIKELY(!glance(Alone{}, roll, deadline))) return false;
     Machine::store_relaxed(state_word_, state_ + 1);
+    MUSTER_UNROLLED
     for (int sender = 0; sender < Ranks::most; ++sender) {
       if (holds(batch, sender)) visit(+sender, letters[sender].value());
     }

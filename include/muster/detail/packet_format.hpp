@@ -90,6 +90,7 @@ struct Pieces {
 
     MUSTER_DEVICE std::uint32_t difference(std::uint32_t flag) const {
       std::uint32_t bits = 0;
+      MUSTER_UNROLLED
       for (const std::uint32_t found : flags) bits |= found ^ flag;
       return bits;
     }
@@ -109,6 +110,7 @@ struct Pieces {
   MUSTER_DEVICE void store(Slot slot, std::uint32_t flag, const T& value) const {
     std::uint32_t data[3 * planes] = {};
     __builtin_memcpy(data, &value, sizeof value);
+    MUSTER_UNROLLED
     for (std::uint32_t plane = 0; plane < planes; ++plane) {
       const std::uint32_t* from = data + 3 * plane;
       if (3 * plane + 1 < words) {
@@ -123,6 +125,7 @@ struct Pieces {
   template <class Machine>
   MUSTER_DEVICE Letter load(Slot slot) const {
     Letter letter{};
+    MUSTER_UNROLLED
     for (std::uint32_t plane = 0; plane < planes; ++plane) {
       std::uint64_t low = 0;
       std::uint64_t high = join_words(0, letter.flags[0]);

@@ -10,8 +10,10 @@
 
 #ifdef __CUDA_ARCH__
 #define MUSTER_ROLLED _Pragma("unroll 1")
+#define MUSTER_UNROLLED _Pragma("unroll")
 #else
 #define MUSTER_ROLLED
+#define MUSTER_UNROLLED
 #endif
 
 #define MUSTER_LIKELY(condition) __builtin_expect(static_cast<bool>(condition), 1)

@@ -36,6 +36,7 @@ pub const MUSTER_TEAM_DECLARED: i32 = 3;
 
 pub const MUSTER_HIERARCHY_WORLD: i32 = 0;
 pub const MUSTER_HIERARCHY_DECLARED: i32 = 1;
+pub const MUSTER_HIERARCHY_LSA: i32 = 16382;
 
 pub const MUSTER_GIN_CONTEXT_ALL: i32 = -1;
 

@@ -46,6 +46,8 @@ class _Session(Value):
     def _step(
         self: _Self, semantic: Any, step: str, tag: Scalar, order: Scalar, *rest: Scalar
     ) -> _Self:
+        if step != "arrive":
+            forbid_pipelining(semantic)
         tag = tag.value if isinstance(tag, tl.constexpr) else tag
         if tag is not None:
             order, tag = _with_tag(semantic, order, tag)
@@ -172,6 +174,7 @@ class GridBarrier(_FencedSession):
 
     `index` is below `Config.grid_barriers`. If every program waits, all must be resident at once:
     see `Comm.resident_ctas`. But any grid may arrive and end, and let the next kernel wait.
+    `Hierarchy.LSA` joins the LSA team alone, and takes far fewer registers.
     """
 
     _prefix = "grid_"
@@ -191,6 +194,4 @@ class GridBarrier(_FencedSession):
     ) -> "GridBarrier":
         if (tag.value if isinstance(tag, tl.constexpr) else tag) is not None:
             raise TypeError("a GridBarrier takes no tag")
-        if step != "arrive":
-            forbid_pipelining(semantic)
         return super()._step(semantic, step, None, order, *rest)

@@ -7,6 +7,7 @@ from triton.language.core import builtin
 
 from muster._types import NO_TIMEOUT
 from muster.triton._calls import Scalar, call, scalar
+from muster.triton._pipeline import forbid_pipelining
 from muster.triton._queries import Status
 from muster.triton._value import Value
 
@@ -112,11 +113,13 @@ class Gin(Value):
         _semantic: Any = None,
     ) -> Status:
         """Waits until this rank's signal has reached `least`. A timeout names `sender`."""
+        forbid_pipelining(_semantic)
         return self._post(_semantic, "wait_signal", signal, least, timeout_ns, sender)
 
     @builtin
     def flush(self, timeout_ns: Scalar = NO_TIMEOUT, _semantic: Any = None) -> Status:
         """Waits until this program's gets have landed and the sources of its puts may change."""
+        forbid_pipelining(_semantic)
         return self._post(_semantic, "flush", timeout_ns)
 
     def _post(self, semantic: Any, name: str, *arguments: Scalar) -> Status:
