@@ -49,10 +49,11 @@ __device__ void for_each_value(int rows, Visit visit) {
     visit(i / hidden, i % hidden);
 }
 
-/// `meet()` joins all CTAs of all ranks, also of those with no tokens, and says whether it could.
-/// A meeting also lies between each box's reads and the next launch's writes to it.
-template <class Meet>
-__device__ void run_layer(const Layer& layer, int rank, const Rows* rows, Meet meet) {
+/// `barrier.sync()` joins all CTAs of all ranks, also of those with no tokens. A meeting also lies
+/// between each box's reads and the next launch's writes to it.
+template <class Barrier, class... Options>
+__device__ void run_layer(const Layer& layer, int rank, const Rows* rows, Barrier& barrier,
+                          Options... options) {
   const auto remote = [&](const muster::Symmetric<float>& box, int token) {
     const Route route = layer.routes[token];
     return box.peer(route.expert) + (rows[route.expert].first + route.place) * hidden;
@@ -60,12 +61,12 @@ __device__ void run_layer(const Layer& layer, int rank, const Rows* rows, Meet m
   for_each_value(layer.tokens, [&](int token, int column) {  // dispatch
     remote(layer.inbox, token)[column] = layer.input[token * hidden + column];
   });
-  if (!meet()) return;
+  if (!barrier.sync(options...)) return;
   for_each_value(rows[rank].count, [&](int row, int column) {
     layer.outbox.local()[row * hidden + column] =
         apply_expert(rank, layer.inbox.local() + row * hidden, column);
   });
-  if (!meet()) return;
+  if (!barrier.sync(options...)) return;
   for_each_value(layer.tokens, [&](int token, int column) {  // combine
     const int i = token * hidden + column;
     layer.output[i] = layer.input[i] + remote(layer.outbox, token)[column];
@@ -90,27 +91,31 @@ __global__ void with_muster(muster::DeviceComm comm, muster::Packets<int> packet
   if (muster::Cta{}.any(!status)) return;
 
   muster::GridBarrier barrier(muster::Cta{}, comm);
-  run_layer(layer, comm.rank(), rows, [&] { return barrier.sync(timeout); });
-}
-
-/// Joins this rank's CTAs, as a cooperative launch would allow. Every launch has the same grid.
-__device__ void grid_sync() {
-  static std::uint64_t arrivals;
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    const cuda::atomic_ref<std::uint64_t, cuda::thread_scope_device> count(arrivals);
-    const std::uint64_t round = count.fetch_add(1, cuda::memory_order_release) / gridDim.x;
-    while (count.load(cuda::memory_order_acquire) < (round + 1) * gridDim.x) {
-    }
-  }
-  __syncthreads();
+  run_layer(layer, comm.rank(), rows, barrier, timeout);
 }
 
 /// NCCL's session joins CTA b of each rank, so a meeting takes a grid sync too.
+struct SessionAndGridSync {
+  ncclLsaBarrierSession<ncclCoopCta>& session;
+
+  __device__ bool sync() {
+    static std::uint64_t arrivals;  // of all launches, which have the same grid
+    session.sync(ncclCoopCta(), cuda::memory_order_acq_rel);
+    if (threadIdx.x == 0) {
+      const cuda::atomic_ref<std::uint64_t, cuda::thread_scope_device> count(arrivals);
+      const std::uint64_t round = count.fetch_add(1, cuda::memory_order_release) / gridDim.x;
+      while (count.load(cuda::memory_order_acquire) < (round + 1) * gridDim.x) {
+      }
+    }
+    __syncthreads();
+    return true;
+  }
+};
+
 __global__ void with_nccl(ncclDevComm comm, Layer layer) {
   __shared__ Rows rows[max_ranks];
-  ncclLsaBarrierSession<ncclCoopCta> barrier(ncclCoopCta(), comm, ncclTeamTagLsa(), blockIdx.x);
-  barrier.sync(ncclCoopCta(), cuda::memory_order_acquire);  // every rank's counts are ready
+  ncclLsaBarrierSession<ncclCoopCta> session(ncclCoopCta(), comm, ncclTeamTagLsa(), blockIdx.x);
+  session.sync(ncclCoopCta(), cuda::memory_order_acquire);  // every rank's counts are ready
   if (const int expert = threadIdx.x; expert < comm.nRanks) {
     Rows sum{};
     for (int peer = 0; peer < comm.nRanks; ++peer) {
@@ -121,11 +126,8 @@ __global__ void with_nccl(ncclDevComm comm, Layer layer) {
   }
   __syncthreads();
 
-  run_layer(layer, comm.rank, rows, [&] {
-    barrier.sync(ncclCoopCta(), cuda::memory_order_acq_rel);
-    grid_sync();
-    return true;
-  });
+  SessionAndGridSync barrier{session};
+  run_layer(layer, comm.rank, rows, barrier);
 }
 
 /// A rank's tokens in one step. In turn, a third of the ranks have none, and one expert gets none.

@@ -36,9 +36,11 @@ __host__ __device__ std::uint32_t compute(std::uint32_t seed, int cta, int tile,
 /// For a whole warp, which has just written `piece` in shared memory.
 __device__ void start_sending(std::uint32_t* to, const std::uint32_t* piece) {
 #if __CUDA_ARCH__ >= 900
-  // TMA works in the async proxy. This orders it after the lanes' writes to the piece, and after
-  // the peer's reads of the slot, which an earlier round has acquired.
-  cuda::ptx::fence_proxy_async();
+  // TMA works in the async proxy. These order it after the lanes' writes to the piece, and after
+  // the peer's reads of the slot, which an earlier round has acquired. One fence for all state
+  // spaces would bring a GPU-wide memory fence with it.
+  cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
+  cuda::ptx::fence_proxy_async(cuda::ptx::space_global);
   __syncwarp();
   if (threadIdx.x % 32 == 0) {
     cuda::ptx::cp_async_bulk(cuda::ptx::space_global, cuda::ptx::space_shared, to, piece,
