@@ -17,8 +17,8 @@ enum class Order : std::uint32_t {
   acquire = 1,  ///< after wait, this coop sees what the members that released wrote before arrive
   release = 2,  ///< what this coop wrote before arrive is published to the members that acquire
   acq_rel = 3,  ///< both; the default
-  /// For data that earlier kernels of the members' streams wrote. Their end has published it, so
-  /// this is `acquire`, with no release fence. docs/contracts.md says what it rests on.
+  /// For data that earlier kernels of the members' streams wrote to their own GPUs: `acquire`, with
+  /// no release fence. It rests on practice, not on the PTX memory model: see docs/contracts.md.
   kernel_boundary = acquire,
 };
 

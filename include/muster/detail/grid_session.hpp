@@ -57,7 +57,8 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
   /// The vote also keeps every lane's load of the state ahead of the adds to it.
   MUSTER_DEVICE bool may_send(const GridState& state) const {
     const auto crew = crew_of(coop_);
-    return !crew.any((crew.coop.present() != plain_lanes_) | state.is_in_next());
+    const bool partial = crew.coop.present() != plain_lanes_;
+    return !crew.any(partial || state.is_in_next());
   }
 
   /// The coop votes before the fence, so that only the crew waits for that.
