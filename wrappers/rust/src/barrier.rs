@@ -10,6 +10,11 @@ use crate::{
 macro_rules! barrier {
     ($(#[$doc:meta])* $name:ident: $open:ident, $arrive:ident, $wait:ident, $sync:ident,
      $arrive_tagged:ident, $wait_tagged:ident, $sync_tagged:ident $(, $fence:ident)?) => {
+        barrier! { $(#[$doc])* $name: $open, $arrive, $wait, $sync $(, $fence)? }
+        tagged_rounds! { $name: $arrive_tagged, $wait_tagged, $sync_tagged $(, $fence)? }
+    };
+    ($(#[$doc:meta])* $name:ident: $open:ident, $arrive:ident, $wait:ident, $sync:ident
+     $(, $fence:ident)?) => {
         $(#[$doc])*
         #[derive(Debug)]
         pub struct $name<C, E = Error> {
@@ -79,7 +84,12 @@ macro_rules! barrier {
                 decode(unsafe { sys::muster_session_status(state) })
             }
         }
+    };
+}
 
+macro_rules! tagged_rounds {
+    ($name:ident: $arrive_tagged:ident, $wait_tagged:ident, $sync_tagged:ident
+     $(, $fence:ident)?) => {
         /// A round is tagged on all members or on none, in its wait as in its arrive. If the tags
         /// differ, every member fails: with [`Failure::Mismatch`], or as broken by a peer's.
         impl<C: Coop> $name<C, Failure> {
@@ -141,6 +151,15 @@ barrier! {
     Barrier: muster_open, muster_arrive, muster_wait, muster_sync,
     muster_arrive_tagged, muster_wait_tagged, muster_sync_tagged, fence
 }
+barrier! {
+    /// A barrier among all CTAs of a kernel, on every rank. One coop of each CTA arrives in each
+    /// round, or with [`Cluster`](crate::Cluster) coops each cluster does.
+    ///
+    /// A grid in which all wait must be resident at once, but any grid may arrive and exit: `wait`
+    /// is for the last round that this CTA or an earlier kernel of the stream arrived at. It takes
+    /// no tag, and `in_round` knows only this session's own calls.
+    GridBarrier: muster_grid_open, muster_grid_arrive, muster_grid_wait, muster_grid_sync, fence
+}
 
 impl<C: Coop, E: Cause> LsaBarrier<C, E> {
     /// With a coop, index or team out of range, each call on it is a bad argument.
@@ -182,6 +201,25 @@ impl<C: Coop, E: Cause> Barrier<C, E> {
         context: GinContext,
     ) -> Self {
         let name = unsafe { sys::muster_barrier(hierarchy.0, index, context.number()) };
+        Self::open_named(coop, comm, name)
+    }
+}
+
+impl<C: Coop, E: Cause> GridBarrier<C, E> {
+    /// Opens `index`, below the host's `grid_barriers`. These indices are apart from all others.
+    ///
+    /// # Safety
+    /// [The collective contract](crate#the-collective-contract) holds, and no other grid on this
+    /// rank uses the index while this one does.
+    #[inline(always)]
+    pub unsafe fn open(
+        coop: C,
+        comm: DeviceComm<E>,
+        index: u32,
+        hierarchy: Hierarchy,
+        context: GinContext,
+    ) -> Self {
+        let name = unsafe { sys::muster_grid_barrier(hierarchy.0, index, context.number()) };
         Self::open_named(coop, comm, name)
     }
 }

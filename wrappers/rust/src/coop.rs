@@ -76,6 +76,24 @@ pub struct WarpGroup {
     pub first_id: u8,
 }
 
+/// All threads of the calling thread's thread-block cluster, from sm_90 on. One CTA signals for
+/// all. No CTA may exit while another is in a call.
+#[derive(Clone, Copy, Debug)]
+pub struct Cluster {
+    /// The generic address of a word of shared memory, at the same place in each CTA, where the
+    /// cluster votes. It needs no first value.
+    pub shared_word: *mut u32,
+}
+
+impl Coop for Cluster {}
+impl sealed::Bits for Cluster {
+    #[inline(always)]
+    fn bits(self) -> sys::muster_coop_t {
+        // SAFETY: it only packs the address.
+        unsafe { sys::muster_coop_cluster(self.shared_word as u64) }
+    }
+}
+
 macro_rules! coops {
     ($($type:ty => $function:ident($($field:ident),*),)*) => {$(
         impl Coop for $type {}

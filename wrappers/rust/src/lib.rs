@@ -10,8 +10,9 @@
 //!
 //! # The collective contract
 //!
-//! Every thread of a coop makes each call on a barrier or a [`Gin`], in the same order and with
-//! equal arguments. The compiler cannot check that, so their constructors are `unsafe`.
+//! Every thread of a coop makes each call on a barrier, a [`Gin`] or [`TileFlags`], in the same
+//! order and with equal arguments. A [`Cluster`]'s word serves nothing else. The compiler cannot
+//! check that, so their constructors are `unsafe`.
 #![no_std]
 #![warn(missing_docs)]
 
@@ -20,15 +21,21 @@ mod comm;
 mod coop;
 mod flag;
 mod gin;
+mod helper_warp;
+mod mailbox;
 mod status;
+mod tile_flags;
 mod types;
 
-pub use barrier::{Barrier, GinBarrier, LsaBarrier};
+pub use barrier::{Barrier, GinBarrier, GridBarrier, LsaBarrier};
 pub use comm::{DeviceComm, Symmetric, Window};
-pub use coop::{Coop, Cta, Lanes, Thread, Warp, WarpGroup, WarpSpan};
+pub use coop::{Cluster, Coop, Cta, Lanes, Thread, Warp, WarpGroup, WarpSpan};
 pub use flag::{check_peers, raise_flag, wait_flag};
 pub use gin::Gin;
+pub use helper_warp::{Cue, HelperRoles, HelperWarp, MbarrierPhase};
+pub use mailbox::{Mailbox, Mailboxes, PacketMailbox, Packets};
 pub use status::{Cause, Error, Failure, Status};
+pub use tile_flags::{EVERY_PEER, FlagRole, FlagSet, TileFlags, TileWait};
 pub use types::{Fence, GinContext, Hierarchy, Order, Tag, Team, Timeout};
 pub use types::{NO_TIMEOUT, declared_hierarchy, declared_team};
 

@@ -86,6 +86,7 @@ impl Cause for Error {}
 mod sealed {
     pub trait FromCode {
         fn from_code(code: i32, late_rank: Option<u32>) -> Self;
+        fn parts(self) -> (i32, Option<u32>);
     }
 }
 
@@ -101,6 +102,14 @@ impl sealed::FromCode for Failure {
             _ => Self::Unknown { code },
         }
     }
+
+    #[inline(always)]
+    fn parts(self) -> (i32, Option<u32>) {
+        match self {
+            Self::TimedOut { late_rank } | Self::Broken { late_rank } => (self.code(), late_rank),
+            _ => (self.code(), None),
+        }
+    }
 }
 
 impl sealed::FromCode for Error {
@@ -111,6 +120,14 @@ impl sealed::FromCode for Error {
             sys::MUSTER_STATUS_BAD_ARGUMENT => Self::BadArgument,
             // The one variant that neither invites a retry nor blames the caller.
             _ => Self::Aborted,
+        }
+    }
+
+    #[inline(always)]
+    fn parts(self) -> (i32, Option<u32>) {
+        match self {
+            Self::TimedOut { late_rank } => (self.code(), late_rank),
+            _ => (self.code(), None),
         }
     }
 }
@@ -124,6 +141,19 @@ pub(crate) fn decode<E: Cause>(bits: sys::muster_status_t) -> Result<(), E> {
     let (code, rank) =
         unsafe { (sys::muster_status_code(bits), sys::muster_status_late_rank(bits)) };
     Err(E::from_code(code, rank.try_into().ok()))
+}
+
+/// The reverse of `decode`: three bits of code, above the rank's distance from `MAX_RANKS`.
+#[inline(always)]
+pub(crate) fn encode(status: Result<(), impl Cause>) -> sys::muster_status_t {
+    const RANK_BITS: u32 = 20;
+    const MAX_RANKS: u32 = (1 << RANK_BITS) - 1;
+
+    let Err(cause) = status else { return 0 };
+    let (code, late_rank) = cause.parts();
+    // The caller may have made it up, and no failure may pass for success.
+    let code = if (1..8).contains(&code) { code } else { sys::MUSTER_STATUS_BAD_ARGUMENT };
+    (code as u32) << RANK_BITS | late_rank.map_or(0, |rank| MAX_RANKS.saturating_sub(rank))
 }
 
 #[cfg(test)]
@@ -145,6 +175,15 @@ mod tests {
         }
         assert_eq!(Failure::from_code(4, Some(7)), Failure::Broken { late_rank: Some(7) });
         assert_eq!(Failure::from_code(5, None), Failure::Mismatch);
+    }
+
+    #[test]
+    fn a_made_up_failure_is_encoded_as_a_failure() {
+        for code in [-1, 0, 8, 1 << 12] {
+            assert_eq!(encode(Err(Failure::Unknown { code })), encode(Err(Error::BadArgument)));
+        }
+        let timed_out = |late_rank| encode(Err(Error::TimedOut { late_rank }));
+        assert_eq!(timed_out(Some(u32::MAX)), timed_out(None));
     }
 
     #[test]

@@ -20,6 +20,15 @@ pub enum Order {
     AcqRel = sys::MUSTER_ORDER_ACQ_REL,
 }
 
+impl Order {
+    /// For data that earlier kernels of the members' streams wrote. Their end has published it, so
+    /// this is `Acquire`, with no release fence.
+    #[allow(non_upper_case_globals)] // it is used as the variants are
+    pub const KernelBoundary: Self = Self::Acquire;
+}
+
+const _: () = assert!(Order::KernelBoundary as i32 == sys::MUSTER_ORDER_KERNEL_BOUNDARY);
+
 /// What a barrier promises about GIN operations. Combine with `|`. All members pass the same fence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fence(pub(crate) u32);
@@ -78,6 +87,8 @@ pub struct Hierarchy(pub(crate) i32);
 impl Hierarchy {
     /// The LSA team and the rail: every rank.
     pub const WORLD: Self = Self(sys::MUSTER_HIERARCHY_WORLD);
+    /// For a `GridBarrier` only: the LSA team, and no network or fences.
+    pub const LSA: Self = Self(sys::MUSTER_HIERARCHY_LSA);
 
     #[doc(hidden)]
     #[inline(always)]

@@ -1,6 +1,8 @@
 //! Kernels that use all of the crate. test_rust.cpp launches them.
 #![no_std]
-#![feature(abi_ptx, stdarch_nvptx)]
+#![feature(abi_ptx, asm_experimental_arch, stdarch_nvptx)]
+
+mod primitives;
 
 use core::time::Duration;
 
