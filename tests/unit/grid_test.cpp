@@ -81,6 +81,7 @@ void check_grids(Cluster& cluster, const Grids& grids, int threads, int rounds, 
   });
 }
 
+/// Within one LSA team, rounds are plain where the crew has a thread for each rank.
 using Grid = OnEachVariant;
 
 TEST_P(Grid, EveryCtaSeesEveryOtherThoughGridsDifferAndChange) {
@@ -98,7 +99,7 @@ TEST_P(Grid, RoundsStayApartWhenTheCountsWrap) {
     Layout wrapping = layout(2);
     wrapping.epoch = epoch;
     Cluster cluster(wrapping);
-    check_grids(cluster, {3, 2}, 1, 5, fence());
+    check_grids(cluster, {3, 2}, 2, 3, fence());
   }
 }
 
@@ -109,10 +110,10 @@ TEST_P(Grid, AnyGridMayArriveAndExitAndAnotherMayWaitTwice) {
     for (int rank = 0; rank < 4; ++rank) {
       if (rank != late) arrive_in_turn(cluster, rank, round == 2 ? 1 : 40 + rank, fence());
     }
-    Slots slots(4, 2);
+    Slots slots(4, Crew::width);
     Grids grids(4, 2);
     grids[late] = 1;
-    cluster.launch(grids, 2, [&](const Place& place) {
+    cluster.launch(grids, Crew::width, [&](const Place& place) {
       const auto barrier = cluster.open(place);
       if (place.rank == late) {
         be_late();
@@ -129,16 +130,18 @@ TEST_P(Grid, AnyGridMayArriveAndExitAndAnotherMayWaitTwice) {
 TEST_P(Grid, EveryCtaTimesOutWithoutALateRankAndResumesWhenItComes) {
   Cluster cluster(layout(4));
   const Grids grids{2, 2, 1, 3};
-  GridSlots slots(grids, 2);
+  GridSlots slots(grids, Crew::width);
   Tally timed_out;
-  cluster.launch(grids, 2, [&](const Place& place) {
-    if (place.rank == 1) timed_out.await(6 * 2);
+  cluster.launch(grids, Crew::width, [&](const Place& place) {
+    if (place.rank == 1) timed_out.await(6 * Crew::width);
     slots.write(place, 1);
     const auto barrier = cluster.open(place);
     Status status = sync(*barrier, limit);
     if (place.rank != 1) {
       EXPECT_EQ(status.code(), StatusCode::timed_out);
       EXPECT_TRUE(barrier->in_round());
+      EXPECT_EQ(sync(*barrier, limit), StatusCode::bad_argument);
+      EXPECT_EQ(arrive(*barrier), StatusCode::bad_argument);
       timed_out.add();
     }
     await("a retried wait", [&] {
@@ -190,18 +193,27 @@ TEST_P(Grid, AFinalTimeoutEndsTheWaitOfEveryCta) {
 }
 
 TEST_P(Grid, ACtaThatArrivesTwiceIsRefusedAndDoesNotStandInForAnother) {
-  Cluster cluster(layout(2));
-  const auto first = cta(cluster, 0, 1, 2);
-  EXPECT_TRUE(arrive(*first));
-  const std::vector<std::uint32_t> before = cluster.snapshot();
-  EXPECT_EQ(cause_of(arrive(*first), cluster.monitor(0)), Refusal::round_open);
-  EXPECT_EQ(cause_of(sync(*cta(cluster, 0, 1, 2), limit), cluster.monitor(0)), Refusal::round_open);
-  EXPECT_TRUE(cluster.snapshot() == before);
-  cluster.launch({2, 1}, 1, [&](const Place& place) {
-    const auto barrier = cluster.open(place);
-    EXPECT_TRUE(place.block == 1 ? wait(*barrier) : sync(*barrier));
-  });
-  check_grids(cluster, {2, 1}, 2, 2, fence());
+  for (const int threads : {1, Crew::width}) {
+    Cluster cluster(layout(2));
+    const auto in_second_cta = [&](const std::function<void(Barrier&)>& act) {
+      cluster.launch({2, 0}, threads, [&](const Place& place) {
+        if (place.block == 1) act(*cluster.open(place));
+      });
+    };
+    in_second_cta([](Barrier& barrier) { EXPECT_TRUE(arrive(barrier)); });
+    const std::vector<std::uint32_t> before = cluster.snapshot();
+    in_second_cta([](Barrier& barrier) {
+      EXPECT_EQ(arrive(barrier), StatusCode::bad_argument);
+      EXPECT_EQ(sync(barrier, limit), StatusCode::bad_argument);
+    });
+    EXPECT_EQ(cluster.monitor(0).refusal.refusal(), Refusal::round_open);
+    EXPECT_TRUE(cluster.snapshot() == before);
+    cluster.launch({2, 1}, threads, [&](const Place& place) {
+      const auto barrier = cluster.open(place);
+      EXPECT_TRUE(place.block == 1 ? wait(*barrier) : sync(*barrier));
+    });
+    check_grids(cluster, {2, 1}, threads, 1, fence());
+  }
 }
 
 TEST_P(Grid, BadArgumentsAreRefusedWithTheirCauseAndChangeNothing) {
@@ -262,6 +274,23 @@ TEST(GridTeams, AnOpenRoundHoldsUpNoOtherIndex) {
   EXPECT_EQ(cta(cluster, 0)->wait(Order::acq_rel, limit), Status(StatusCode::timed_out, 2));
   check_grids(cluster, {2, 1, 1, 2}, 1, 2, Fence::none, {.index = 1});
   EXPECT_EQ(cta(cluster, 0)->wait(Order::acq_rel, limit), Status(StatusCode::timed_out, 2));
+}
+
+TEST(GridTeams, AnLsaTeamMeetsAloneWithNoSignalAndApartFromTheWorldsOpenRound) {
+  Cluster cluster(teams(2, 2, 1));
+  const Target lsa{.hierarchy = Hierarchy::lsa};
+  EXPECT_TRUE(cta(cluster, 0, 0, 2)->arrive(Order::acq_rel, Fence::none));
+  check_grids(cluster, {2, 3, 0, 0}, 2, 3, Fence::all, lsa);
+  EXPECT_EQ(cluster.fabric().signals_from(0), 0);
+  EXPECT_EQ(cluster.open({3}, lsa)->sync(Order::acq_rel, Fence::none, limit),
+            Status(StatusCode::timed_out, 2));
+  EXPECT_EQ(cta(cluster, 0, 0, 2)->wait(Order::acq_rel, limit), Status(StatusCode::timed_out, 0));
+}
+
+TEST(GridTeams, SeveralWithoutGinHaveNoBarrierOfTheWorld) {
+  Cluster cluster(teams(2, 2, 0));
+  EXPECT_FALSE(cta(cluster, 0)->valid());
+  check_grids(cluster, {0, 0, 1, 2}, 1, 1, Fence::none, {.hierarchy = Hierarchy::lsa});
 }
 
 TEST(GridOrders, EachWaitsForEveryCtaAndOnlyTheCrewFencesAsItAsks) {

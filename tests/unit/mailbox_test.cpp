@@ -209,6 +209,10 @@ Codec codec(std::size_t bytes = room) {
           }};
 }
 
+detail::Slot slot(std::vector<std::uint64_t>& row, std::uint32_t index = 1) {
+  return {reinterpret_cast<char*>(row.data()) + std::size_t{16} * index, count, index};
+}
+
 std::vector<Codec> codecs() {
   std::vector<Codec> all{codec<1>(),  codec<4>(),  codec<7>(),  codec<12>(),
                          codec<13>(), codec<24>(), codec<37>(), codec<48>()};
@@ -220,15 +224,14 @@ TEST(Packets, EverySizeKeepsToItsRowAndApartFromItsNeighbours) {
   for (const Codec& codec : codecs()) {
     ASSERT_EQ(codec.row_bytes % 16, 0U);
     std::vector<std::uint64_t> row(codec.row_bytes / 8 + 2);
-    char* start = reinterpret_cast<char*>(row.data());
     std::array<Bytes<52>, count> sent{};
     for (std::uint32_t index = 0; index < count; ++index) {
       std::iota(sent[index].begin(), sent[index].begin() + codec.bytes, 1 + 60 * index);
-      codec.store({start, count, index}, 9, sent[index]);
+      codec.store(slot(row, index), 9, sent[index]);
     }
     for (std::uint32_t index = 0; index < count; ++index) {
       Bytes<52> got{};
-      EXPECT_TRUE(codec.load({start, count, index}, 9, got)) << codec.bytes;
+      EXPECT_TRUE(codec.load(slot(row, index), 9, got)) << codec.bytes;
       EXPECT_EQ(got, sent[index]);
     }
     EXPECT_EQ(row[row.size() - 2] | row.back(), 0U) << codec.bytes;
@@ -242,9 +245,6 @@ TEST(Packets, OneThatLacksAnyPieceHasNotComeEvenIfItsDataLooksLikeTheFlag) {
   for (const Codec& codec : codecs()) {
     std::vector<std::uint64_t> old(codec.row_bytes / 8);
     std::vector<std::uint64_t> fresh = old;
-    const auto slot = [](auto& row) {
-      return detail::Slot{reinterpret_cast<char*>(row.data()), count, 1};
-    };
     codec.store(slot(old), flag - 4, value);
     codec.store(slot(fresh), flag, value);
     std::size_t pieces = 0;

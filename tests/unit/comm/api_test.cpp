@@ -180,6 +180,9 @@ TEST(Api, TheCppDefaultsAreTheCDefaults) {
       std::tuple(c.barriers, c.stream_barriers, c.multimem, c.gin, c.gin_contexts, c.gin_signals,
                  c.gin_fan_out, c.gin_strong_signals, c.stall_seconds, c.print_stalls));
   EXPECT_EQ(c.stall_seconds, 30);
+  EXPECT_EQ(cpp.grid_barriers, c.grid_barriers);
+  const muster_stream_options_t options = MUSTER_STREAM_OPTIONS_INITIALIZER;
+  EXPECT_EQ(static_cast<std::uint64_t>(StreamOptions{}.order), options.order);
 }
 
 TEST(Api, EnablingTheTransportPointsNcclAtThePlugin) {

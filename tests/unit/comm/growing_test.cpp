@@ -84,7 +84,27 @@ TEST(Growing, TheFirstReleasesConfigIsReadFieldByField) {
   EXPECT_EQ(config.stall_seconds, 0.5);
   EXPECT_EQ(config.final_timeouts, 0);
   EXPECT_EQ(config.gin_reserved_signals, 0);
+  EXPECT_EQ(config.grid_barriers, 1);
   EXPECT_EQ(config.struct_size, sizeof config);
+}
+
+TEST(Growing, AConfigFromBeforeGridBarriersGetsOne) {
+  muster_config_t given = MUSTER_CONFIG_INITIALIZER;
+  given.struct_size = 104;
+  given.gin_reserved_signals = 5;
+  given.grid_barriers = -1;  // not the caller's memory
+  const muster_config_t config = Settings::parse(&given).config;
+  EXPECT_EQ(config.gin_reserved_signals, 5);
+  EXPECT_EQ(config.grid_barriers, 1);
+}
+
+TEST(Growing, TheFirstReleasesStreamOptionsReleaseAndAcquire) {
+  const muster_stream_options_t initial = MUSTER_STREAM_OPTIONS_INITIALIZER;
+  muster_stream_options_t given = initial;
+  given.order = MUSTER_ORDER_KERNEL_BOUNDARY;
+  EXPECT_EQ(read_over(initial, &given, "").order, MUSTER_ORDER_KERNEL_BOUNDARY);
+  given.struct_size = 56;
+  EXPECT_EQ(read_over(initial, &given, "").order, MUSTER_ORDER_ACQ_REL);
 }
 
 }  // namespace

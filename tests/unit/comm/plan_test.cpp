@@ -33,8 +33,10 @@ void expect_failure(const char* cause, const std::function<void()>& action) {
   EXPECT_THAT(action, testing::ThrowsMessage<Failure>(testing::HasSubstr(cause)));
 }
 
+using Range = std::pair<std::int64_t, std::int64_t>;
+
 /// Collects half-open ranges and requires that none overlap or pass `end`.
-void expect_disjoint(std::vector<std::pair<std::int64_t, std::int64_t>> ranges, std::int64_t end) {
+void expect_disjoint(std::vector<Range> ranges, std::int64_t end) {
   std::erase_if(ranges, [](const auto& range) { return range.first == range.second; });
   std::ranges::sort(ranges);
   for (std::size_t i = 0; i < ranges.size(); ++i) {
@@ -42,10 +44,110 @@ void expect_disjoint(std::vector<std::pair<std::int64_t, std::int64_t>> ranges, 
   }
 }
 
+/// The bytes and the signals that kernels reach through their views.
+struct Footprint {
+  const char* memory;
+  std::vector<Range> bytes;
+  std::vector<Range> signals;
+
+  void add(const void* start, std::size_t size) {
+    const std::int64_t offset = static_cast<const char*>(start) - memory;
+    EXPECT_GE(offset, 0);
+    EXPECT_EQ(offset % 128, 0);
+    bytes.emplace_back(offset, offset + size);
+  }
+  void add(const detail::LsaView& view) {
+    if (!view.valid) return;
+    add(view.epoch, detail::LsaRecord::bytes(view.size));
+    add(view.tags, detail::TagRecord::bytes(view.size));
+  }
+  void add(const detail::GinView& view, std::uint32_t per_index) {
+    if (view.valid) signals.emplace_back(view.first_signal, view.first_signal + per_index);
+  }
+  void add(const detail::HierarchicalView& view, const detail::HierarchyRecord& record) {
+    add(view.inner);
+    add(view.outer, record.outer.signals.per_index);
+    add(view.senders, record.all_signals.per_index);
+    if (view.outer.valid) add(view.outer.tags, detail::TagRecord::bytes(view.outer.members.size));
+  }
+};
+
+/// Requires `grids` grid barriers on each hierarchy, apart from each other and from all others.
+void expect_grids_apart(const Plan& plan, std::uint32_t grids, const char* memory, Range below) {
+  const detail::Attachment attachment{
+      .topology = {.gin_contexts = plan.signals > 0 ? 1 : 0},
+      .world = plan.hierarchies[0],
+      .declared_teams = plan.teams.data() + detail::Attachment::built_in_teams,
+      .declared_hierarchies = plan.hierarchies.data() + 1,
+      .declared_hierarchy_count = static_cast<std::uint32_t>(plan.hierarchies.size() - 1)};
+  const auto site = [](std::uint32_t index) { return detail::Site{.label = {.index = index}}; };
+  constexpr GinContext all = GinContext::all;
+  const std::uint32_t barriers = plan.barriers;
+  Footprint used{memory, {}, {below}};
+  for (std::uint32_t index = 0; index <= barriers; ++index) {
+    for (const detail::TeamRecord& team : plan.teams) {
+      used.add(lsa_view({}, team, site(index)));
+      used.add(gin_view({}, team, site(index), all), team.signals.per_index);
+    }
+    used.add(hierarchical_view({}, plan.stream, site(index), all), plan.stream);
+  }
+  for (int number = 0; number < std::ssize(plan.hierarchies); ++number) {
+    const Hierarchy hierarchy{number};
+    const detail::HierarchyRecord& record = plan.hierarchies[number];
+    for (std::uint32_t index = 0; index < barriers; ++index) {
+      used.add(hierarchical_view(attachment, hierarchy, index, all), record);
+    }
+    const auto beyond = hierarchical_view(attachment, hierarchy, barriers, all);
+    EXPECT_FALSE(beyond.inner.valid || beyond.outer.valid);
+    EXPECT_FALSE(grid_view(attachment, hierarchy, grids).valid);
+    for (std::uint32_t index = 0; index < grids; ++index) {
+      const detail::GridView grid = grid_view(attachment, hierarchy, index);
+      const auto network = network_view_of_grid(attachment, hierarchy, index, all);
+      ASSERT_TRUE(grid.valid && network.inner.valid);
+      ASSERT_EQ(network.outer.valid, record.outer.gin_barriers > 0);
+      used.add(grid.record, detail::GridRecord::bytes(grid.size));
+      used.add(network, record);
+    }
+  }
+  for (std::uint32_t index = 0; index <= grids; ++index) {
+    const detail::GridView grid = grid_view(attachment, Hierarchy::lsa, index);
+    ASSERT_EQ(grid.valid, index < grids);
+    if (grid.valid) used.add(grid.record, detail::GridRecord::bytes(grid.size));
+  }
+  expect_disjoint(used.bytes, static_cast<std::int64_t>(plan.bytes));
+  expect_disjoint(used.signals, plan.signals);
+}
+
+TEST(Plan, GridBarriersOverlapNothingInAnyHierarchyOrReservation) {
+  std::vector<char> memory(12 << 20);
+  const muster_window_info_t storage{.first_peer = memory.data()};
+  const Settings rows_of_two = declare({{2, 1, repeated}, {4, 2, repeated}}, {{3, 4}});
+  const Settings rails = declare({}, {{MUSTER_TEAM_LSA, MUSTER_TEAM_RAIL}});
+  for (auto [settings, position] : {std::pair(rows_of_two, Position{5, 8, 4, MUSTER_GIN_FULL}),
+                                    {rails, {5, 8, 4, MUSTER_GIN_RAIL}},
+                                    {rails, {1, 3, 1, MUSTER_GIN_FULL}},
+                                    {rails, {33, 40, 40, MUSTER_GIN_NONE}}}) {
+    for (const int grids : {0, 1, 3}) {
+      settings.config.barriers = 2;
+      settings.config.grid_barriers = grids;
+      settings.config.gin_signals = 3;
+      settings.config.gin_reserved_signals = 1000;
+      const Plan whole = Plan::make(settings, position, storage);
+      ASSERT_LE(whole.bytes, memory.size());
+      expect_grids_apart(whole, grids, memory.data(), {0, std::min(3, whole.signals)});
+      for (const int count : {2, 5}) {
+        const int first = whole.first_pool_signal;
+        const Plan plan = Plan::reserve(settings, position, whole, count, first, storage);
+        expect_grids_apart(plan, std::min(grids, count), memory.data(), {0, first});
+      }
+    }
+  }
+}
+
 TEST(Plan, MembersAgreeAndNoTwoBarriersShareStorage) {
   std::mt19937 random(2);
   const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
-  std::vector<char> memory(1 << 20);
+  std::vector<char> memory(4 << 20);
   const muster_window_info_t storage{.first_peer = memory.data()};
   for (int trial = 0; trial < 200; ++trial) {
     const int lsa_size = up_to(8);
@@ -74,8 +176,8 @@ TEST(Plan, MembersAgreeAndNoTwoBarriersShareStorage) {
       }
     }
 
-    std::vector<std::pair<std::int64_t, std::int64_t>> bytes;
-    std::vector<std::pair<std::int64_t, std::int64_t>> signals{{0, 3}};
+    std::vector<Range> bytes;
+    std::vector<Range> signals{{0, 3}};
     std::vector<detail::TeamRecord> teams = plan.teams;
     for (const detail::HierarchyRecord& hierarchy : {plan.hierarchies[0], plan.stream}) {
       teams.insert(teams.end(), {hierarchy.inner,
@@ -109,7 +211,7 @@ TEST(Plan, ATeamGetsOnlyTheBarriersThatCanReachIt) {
 }
 
 TEST(Plan, OnlyTheWholeLsaTeamUsesMulticast) {
-  std::vector<char> memory(1 << 20);
+  std::vector<char> memory(4 << 20);
   const Plan plan = Plan::make(declare({{2, 1, repeated}}), {0, 4, 4, MUSTER_GIN_NONE},
                                {.first_peer = memory.data(), .multicast = memory.data()});
   EXPECT_NE(plan.teams[MUSTER_TEAM_LSA].multicast_records, nullptr);
@@ -155,6 +257,9 @@ TEST(Settings, ValuesOutOfRangeAreNamed) {
   expect_failure("barriers is 0", parse([](auto& c) { c.barriers = 0; }));
   expect_failure("barriers is 2147483647", parse([](auto& c) { c.barriers = INT32_MAX; }));
   expect_failure("stream_barriers is -1", parse([](auto& c) { c.stream_barriers = -1; }));
+  expect_failure("grid_barriers is -1", parse([](auto& c) { c.grid_barriers = -1; }));
+  expect_failure("grid_barriers is 4294967297",
+                 parse([](auto& c) { c.grid_barriers = (1LL << 32) + 1; }));
   expect_failure("gin is 4", parse([](auto& c) { c.gin = 4; }));
   expect_failure("gin_contexts is 0", parse([](auto& c) { c.gin_contexts = 0; }));
   expect_failure("gin_signals is -1", parse([](auto& c) { c.gin_signals = -1; }));
@@ -189,11 +294,12 @@ TEST(Plan, ReservationsDrawOnAPoolWhoseErrorNamesTheRightSize) {
     EXPECT_EQ(second.teams[3].gin_barriers, 5U);
     EXPECT_EQ(second.signals, whole.signals);
   };
-  // An index takes 2 + 2 + 4 + 2 signals on the teams, and 2 + 4 on the hierarchy.
-  expect_failure("Raise gin_reserved_signals to 48", reserve_two);
-  settings.config.gin_reserved_signals = 127;
-  expect_failure("Raise gin_reserved_signals to 128", reserve_two);
-  settings.config.gin_reserved_signals = 128;
+  // An index takes 2 + 2 + 4 + 2 signals on the teams, and 2 + 4 on the hierarchy. Each
+  // reservation's grid barrier takes 2 + 4 more.
+  expect_failure("Raise gin_reserved_signals to 54", reserve_two);
+  settings.config.gin_reserved_signals = 139;
+  expect_failure("Raise gin_reserved_signals to 140", reserve_two);
+  settings.config.gin_reserved_signals = 140;
   reserve_two();
 }
 
@@ -227,6 +333,7 @@ TEST(Settings, RanksCompareAllButTheTwoStallSettings) {
     EXPECT_NE(values([=](Settings& s) { ++(s.config.*field); }), usual);
   }
   EXPECT_NE(values([](Settings& s) { ++s.config.nccl_version; }), usual);
+  EXPECT_NE(values([](Settings& s) { ++s.config.grid_barriers; }), usual);
   EXPECT_NE(values([](Settings& s) { s.config.final_timeouts = 1; }), usual);
   EXPECT_NE(values([](Settings& s) { s.config.multimem = 1; }), usual);
   EXPECT_NE(values([](Settings& s) { s.config.gin_strong_signals = 0; }), usual);

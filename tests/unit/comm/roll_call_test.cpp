@@ -57,6 +57,26 @@ TEST_F(RollCall, ASignalWithNoKnownSenderNamesNobody) {
   EXPECT_TRUE(find_absent(stalls()).empty());
 }
 
+TEST_F(RollCall, AGridBarrierSaysWhetherItLacksAPeerOrCtasOfItsOwn) {
+  post({WaitKind::grid, 0, 0}, 0, 0);
+  post({WaitKind::grid, 1, 2}, 3, 3);
+  EXPECT_THAT(
+      describe(stalls()),
+      ElementsAre("rank 0, grid barrier 0: waiting 30 s for CTAs of its own, which are late "
+                  "or never started: see resident_ctas (GridBarrier on all ranks)",
+                  "rank 0, grid barrier 2: waiting 30 s for rank 3 (GridBarrier on declared "
+                  "hierarchy 0)"));
+}
+
+TEST(FindAbsent, ARankThatLacksCtasOfItsOwnEndsTheChain) {
+  const auto in_grid = [](int rank, int late_rank) {
+    return muster_stall_t{.rank = rank, .late_rank = late_rank, .kind = MUSTER_WAIT_GRID};
+  };
+  EXPECT_THAT(find_absent(std::vector{in_grid(0, 1), in_grid(1, 3), in_grid(3, 3)}),
+              ElementsAre(3));
+  EXPECT_THAT(find_absent(std::vector{in_grid(2, 2)}), ElementsAre(2));
+}
+
 TEST(FindAbsent, FollowsTheChainToItsEnd) {
   const std::vector<muster_stall_t> stalls{
       {.rank = 0, .late_rank = 1}, {.rank = 1, .late_rank = 3}, {.rank = 2, .late_rank = 3}};

@@ -162,7 +162,8 @@ class Cluster::Storage {
     }
   }
 
-  /// The hierarchy's spare indices, and tallies as if `epoch` rounds had ended on each.
+  /// The hierarchy's spare indices, and the world's tallies as if each had been whole `epoch`
+  /// times.
   void start_grid_barriers(int rank) {
     detail::HierarchyRecord& world = attachments[rank].world;
     world.set_grid_barriers(layout_.grid_barriers);
@@ -189,7 +190,7 @@ class Cluster::Storage {
     const std::ptrdiff_t tags = tag_words(team);
     const std::ptrdiff_t grid_words = GridRecord::bytes(team.size) / sizeof(std::uint32_t);
     const std::ptrdiff_t member_words =
-        tags + record_words * indices() + grid_words * layout_.grid_barriers;
+        tags + record_words * indices() + grid_words * 2 * layout_.grid_barriers;
     // A copy for each member, and one more that stands for the multicast mapping.
     std::uint32_t* words =
         records.emplace_back((team.size + 1) * member_words, layout_.epoch).data() + tags;

@@ -87,6 +87,10 @@ class Cpu {
     }
   }
 
+  static void add_unless_zero(std::uint64_t* word, std::uint32_t value) {
+    if (value != 0) add_relaxed(word, value);
+  }
+
   static void raise_relaxed(std::uint64_t* word, std::uint64_t least) {
     add_relaxed(word, 0);  // carries the release
     std::uint64_t found = load_relaxed(word);
@@ -155,6 +159,11 @@ class Cpu {
 
   template <class T>
   static T pin(T value) {
+    return value;
+  }
+
+  template <class T>
+  static T hold(T value) {
     return value;
   }
 
