@@ -20,6 +20,7 @@ __global__ void on_muster(const __grid_constant__ DeviceComm comm, Symmetric<flo
   *out++ = gin.get(0, data, data, 1);
   *out++ = gin.wait_signal(0, 1);
   *out++ = LsaBarrier(Cta{}, comm, 0).sync();
+  *out++ = GridBarrier(Cta{}, comm).sync(Fence::none);
   *out++ = GinBarrier(Cta{}, comm, 0).sync(Order::acq_rel, Fence::get);
 }
 

@@ -4,7 +4,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from ptx import read_kernels, read_resources
+from ptx import PathTest, read_kernels, read_resources
 
 # For each mangled element type, the reductions that its multimem kernel asks of the switch.
 REDUCTIONS = {
@@ -26,23 +26,11 @@ def kernel_named(part):
     return kernel
 
 
-def opcodes(kernel, pattern):
-    return {kernel.instructions[position].opcode for position in kernel.find(pattern)}
-
-
-class PathTest(unittest.TestCase):
-    def assert_passes(self, kernel, starts, step, end):
-        """Paths lead from all of `starts` to `end`, and each of them passes `step`."""
-        self.assertTrue(starts)
-        self.assertLessEqual(starts, kernel.leading_to(kernel.find(end)))
-        self.assertFalse(starts & kernel.leading_to(kernel.find(end), kernel.find(step)), step)
-
-
 class Multimem(PathTest):
     def test_each_type_has_its_reductions_and_halves_add_in_float(self):
         for element, expected in REDUCTIONS.items():
             with self.subTest(element):
-                found = opcodes(kernel_named(f"8multimemI{element}E"), "multimem.ld")
+                found = kernel_named(f"8multimemI{element}E").opcodes("multimem.ld")
                 self.assertEqual(found, {LOAD + suffix for suffix in expected})
 
     def test_loads_follow_an_acquire_and_an_alias_fence(self):
@@ -64,11 +52,11 @@ class Multimem(PathTest):
 
 class Flags(PathTest):
     def test_flag_in_data_has_no_fence_and_no_barrier(self):
-        self.assertFalse(opcodes(kernel_named("flag_in_data"), "fence|membar|bar|ld.acquire"))
+        self.assertFalse(kernel_named("flag_in_data").opcodes("fence|membar|bar|ld.acquire"))
 
     def test_packets_move_as_whole_words_at_system_scope(self):
         self.assertEqual(
-            opcodes(kernel_named("flag_in_data"), r".*global\.v2\.u64"),
+            kernel_named("flag_in_data").opcodes(r".*global\.v2\.u64"),
             {"st.relaxed.sys.global.v2.u64", "ld.relaxed.sys.global.v2.u64"},
         )
 

@@ -36,17 +36,41 @@ class State(NamedTuple):
 
 
 class Chain:
-    def __init__(self, kernel):
+    def __init__(self, kernel, coop_sync=r"bar(rier)?\.(sync|red)"):
         self.kernel = kernel
         self.notice = kernel.cut_at(
             r"mark\.notice"
         )  # what a final failure does: no part of a round
-        self.coop_syncs = kernel.find(r"bar(rier)?\.(sync|red)")
+        self.coop_syncs = kernel.find(coop_sync)
         self.fences = kernel.find(r"fence|membar")
         self.release_fences = kernel.find(r"fence\.(release|acq_rel)")
         self.acquire_fences = kernel.find(r"fence\.(acquire|acq_rel)")
         self.acquire_loads = kernel.find(r"ld\.acquire")
 
+        self._clocks = {
+            p for p in kernel.find("mov") if "%globaltimer" in kernel.instructions[p].operands
+        }
+        self._find_flags()
+        self.multimem_adds = kernel.find(r"multimem\.red")
+        self.signal_posts = kernel.find(r"st\.global\.wt")  # how NCCL hands a signal to its proxy
+        self.flag_stores = set()
+
+        # A brief poll, in a loop with no clock, may give up and leave the flag to a later loop.
+        # So it needs an acquire on some way out, where other polls need one on every way.
+        self._brief_polls = self.polls - kernel.leading_to(self._clocks, avoiding=self.coop_syncs)
+        self._acquired = set()
+        self._left_unacquired = set()
+
+        self.findings = defaultdict(set)  # and the instructions where
+        self._consume = kernel.find(r"mark\.consume")
+        assert self._consume, "the kernel has no mark `consume`"
+        (produce,) = kernel.find(r"mark\.produce")
+        kernel.walk(produce, State(), self._step, self.coop_syncs)
+        for poll in self._left_unacquired - (self._brief_polls & self._acquired) - {None}:
+            self.findings[Finding.UNACQUIRED_POLL].add(str(kernel.instructions[poll]))
+
+    def _find_flags(self) -> None:
+        kernel = self.kernel
         # A flag is compared by subtraction, which tells it from the words of the monitor.
         subtracted = {
             operand
@@ -66,26 +90,6 @@ class Chain:
         epochs = {position + 1 for position in kernel.find(r"mark\.epoch")}
         stores = kernel.find(rf"st{SCOPED}\w+\.global\.u32") - epochs
         self._stores = stores & kernel.leading_to(self.polls)
-        self.multimem_adds = kernel.find(r"multimem\.red")
-        self.signal_posts = kernel.find(r"st\.global\.wt")  # how NCCL hands a signal to its proxy
-        self.flag_stores = set()
-
-        # A brief poll, in a loop with no clock, may give up and leave the flag to a later loop.
-        # So it needs an acquire on some way out, where other polls need one on every way.
-        clocks = {
-            p for p in kernel.find("mov") if "%globaltimer" in kernel.instructions[p].operands
-        }
-        self._brief_polls = self.polls - kernel.leading_to(clocks, avoiding=self.coop_syncs)
-        self._acquired = set()
-        self._left_unacquired = set()
-
-        self.findings = defaultdict(set)  # and the instructions where
-        self._consume = kernel.find(r"mark\.consume")
-        assert self._consume, "the kernel has no mark `consume`"
-        (produce,) = kernel.find(r"mark\.produce")
-        kernel.walk(produce, State(), self._step, self.coop_syncs)
-        for poll in self._left_unacquired - (self._brief_polls & self._acquired) - {None}:
-            self.findings[Finding.UNACQUIRED_POLL].add(str(kernel.instructions[poll]))
 
     def _step(self, state, position):
         def note(finding, happened=True):
@@ -125,3 +129,19 @@ class Chain:
             note(Finding.UNRELEASED_LATER_WRITE, state.relays and not state.released)
         note(Finding.CONSUME_BEFORE_COOP_SYNC, position in self._consume and state.polled)
         return state
+
+
+class TallyChain(Chain):
+    """Of 64-bit words that senders add to or raise: a grid barrier's tallies, and tile flags."""
+
+    def _find_flags(self) -> None:
+        kernel = self.kernel
+        # The other loads are not in a loop, or look for whom to blame once the clock has been read.
+        early = kernel.reached_from(kernel.find(r"mark\.produce"), avoiding=self._clocks)
+        self.flag_polls = self.polls = {
+            position
+            for position in kernel.find(r"ld\.(\w+\.)*global\.u64") & early
+            if position in kernel.reached_from({position}, self._clocks | self.coop_syncs)
+        }
+        self.signal_polls = set()
+        self._stores = kernel.find(r"red\.")

@@ -1,6 +1,6 @@
 /* The kernels whose PTX is read: one sync of each barrier, between two marks. The includer defines
  * KERNEL(barrier, order, constant), and may name one order in ONLY_ORDER and ONLY_CONSTANT. */
-#define MARK(name) __asm__ volatile("// mark: " name ::: "memory")
+#include "mark.h"
 
 #define EACH_BARRIER(order, constant) \
   KERNEL(lsa, order, constant)        \

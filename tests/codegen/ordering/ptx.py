@@ -2,10 +2,13 @@
 
 import re
 import subprocess
+import unittest
 from collections import Counter
+from collections.abc import Set
 from dataclasses import dataclass, field
 
 NEGATIONS = {"ne": "eq", "ge": "lt", "le": "gt"}
+Fact = tuple[tuple[str, ...], bool]  # a condition, and whether it holds
 
 
 @dataclass
@@ -25,9 +28,19 @@ class Instruction:
         return f"{self.opcode} {', '.join(self.operands)}"
 
 
-def read_kernels(text):
+def read_kernels(text, *only):
     bodies = re.findall(r"\.entry (\w+)\(.*?^\{$(.*?)^\}$", text, re.DOTALL | re.MULTILINE)
-    return {name: Kernel(body) for name, body in bodies}
+    return {name: Kernel(body) for name, body in bodies if name in only or not only}
+
+
+def with_own_names(scope: re.Match[str]) -> str:
+    """A block of inline PTX, whose labels and registers no longer clash with any other's."""
+    text = scope[0]
+    for label in re.findall(r"(?<![:\w])(\w+):(?!:)", text):
+        text = re.sub(rf"\b{label}\b", f"${label}{scope.start()}", text)
+    for register in re.findall(r"\.reg\s+\S+\s+(%\w+);", text):
+        text = re.sub(rf"{register}\b", f"{register}_{scope.start()}", text)
+    return text
 
 
 class Kernel:
@@ -35,7 +48,8 @@ class Kernel:
 
     def __init__(self, body):
         body = re.sub(r"// mark: (\w+)", r"mark.\1;", body)
-        body = re.sub(r"//.*|[{}]", "", body)
+        body = re.sub(r"\{\s*\.reg[^{}]*\}", with_own_names, re.sub(r"//.*", "", body))
+        body = re.sub(r"[{}]", "", body)
         self.instructions = []
         labels = {}
         for statement in re.findall(r"\$\w+:|[^;\s][^;]*;", body):
@@ -60,19 +74,31 @@ class Kernel:
         """The positions of the instructions whose opcode matches."""
         return {p for p, i in enumerate(self.instructions) if re.match(pattern, i.opcode)}
 
+    def opcodes(self, pattern: str) -> set[str]:
+        return {self.instructions[position].opcode for position in self.find(pattern)}
+
     def cut_at(self, pattern):
         """Ends all paths at the matching instructions. Returns what only they led to, in order."""
         for position in self.find(pattern):
             self.instructions[position].successors = []
-        reached, pending = {0}, [0]
-        while pending:
-            fresh = set(self.instructions[pending.pop()].successors) - reached
-            reached |= fresh
-            pending += fresh
-        removed = [i for p, i in enumerate(self.instructions) if p not in reached]
-        for position in set(range(len(self.instructions))) - reached:
+        return self.remove_unreachable()
+
+    def remove_unreachable(self) -> list[Instruction]:
+        lost = sorted(self.find("(?!removed)") - self.reached_from({0}) - {0})
+        removed = [self.instructions[position] for position in lost]
+        for position in lost:
             self.instructions[position] = Instruction("removed", [])
         return removed
+
+    def reached_from(self, positions: Set[int], avoiding: Set[int] = frozenset()) -> set[int]:
+        """The positions that can be reached from one of `positions`."""
+        found: set[int] = set()
+        pending = list(positions)
+        while pending:
+            fresh = set(self.instructions[pending.pop()].successors) - found - avoiding
+            found |= fresh
+            pending += fresh
+        return found
 
     def leading_to(self, positions, avoiding=frozenset()):
         """The positions from which one of `positions` can be reached."""
@@ -108,41 +134,73 @@ class Kernel:
                 facts = frozenset()
             elif facts and instruction.result:
                 facts = frozenset(fact for fact in facts if instruction.result not in fact[0])
-            if position not in self._conditions:
+            if position not in self._conditions or len(instruction.successors) < 2:
                 pending += [(successor, state, facts) for successor in instruction.successors]
                 continue
-            condition, when_taken = self._conditions[position]
-            for successor, value in zip(
-                instruction.successors, (when_taken, not when_taken), strict=True
+            for successor, learnt in zip(
+                instruction.successors, self._conditions[position], strict=True
             ):
-                if (condition, not value) not in facts:
-                    pending.append((successor, state, facts | {(condition, value)}))
+                if not any((condition, not value) in facts for condition, value in learnt):
+                    pending.append((successor, state, facts | learnt))
 
     def _repeated_conditions(self):
-        """For each branch whose condition another one shares: that, and its value when taken."""
+        """For each branch, which shared conditions hold if it is taken, and which if not."""
         writes = Counter(instruction.result for instruction in self.instructions)
         rewritten = {register for register, count in writes.items() if count > 1}
         positions = {instruction.result: p for p, instruction in enumerate(self.instructions)}
         targets = {self.instructions[position].successors[0] for position in self.find("bra")}
-        conditions = {}
-        for position in self.find("bra"):
-            branch = self.instructions[position]
-            if not branch.guard:
-                continue
-            condition, value = (branch.guard,), branch.guard_value
-            # Compilers repeat a comparison under another name. It is the same if its inputs are.
-            test = self.instructions[positions[branch.guard]]
-            since = range(positions[branch.guard] + 1, position + 1)
+
+        def implied(register: str, value: bool, branch: int) -> set[Fact]:
+            """What follows at a branch from a register's being true, which is to say not 0."""
+            facts: set[Fact] = {((register,), value)}
+            if register in rewritten or register not in positions:
+                return facts
+            source = self.instructions[positions[register]]
+            since = range(positions[register] + 1, branch + 1)
             straight = bool(since) and targets.isdisjoint(since)
             changed = {self.instructions[p].result for p in since} if straight else rewritten
-            unchanged = branch.guard not in rewritten and changed.isdisjoint(test.operands)
-            if test.opcode.startswith("setp.") and unchanged:
-                _, relation, *kind = test.opcode.split(".")
-                value ^= relation in NEGATIONS
-                condition = (NEGATIONS.get(relation, relation), *kind, *test.operands[1:])
-            conditions[position] = condition, value
-        uses = Counter(condition for condition, _ in conditions.values())
-        return {position: pair for position, pair in conditions.items() if uses[pair[0]] > 1}
+            name, *suffixes = source.opcode.split(".")
+            inputs = source.operands[1:]
+            if (name == "or" and not value) or (name == "and" and value):
+                for operand in set(inputs) - changed:
+                    facts |= implied(operand, value, branch) if operand.startswith("%") else set()
+            elif source.opcode == "not.pred" and changed.isdisjoint(inputs):
+                facts |= implied(inputs[0], not value, branch)
+            elif name == "setp" and changed.isdisjoint(inputs):
+                # Compilers repeat a comparison under another name, with the same inputs.
+                relation, *kind = suffixes
+                holds = value ^ (relation in NEGATIONS)
+                relation = NEGATIONS.get(relation, relation)
+                facts.add(((relation, *kind, *inputs), holds))
+                if relation == "eq" and inputs[1:] == ["0"]:
+                    facts |= implied(inputs[0], not holds, branch)
+            return facts
+
+        conditions = {
+            position: [
+                implied(branch.guard, branch.guard_value == taken, position)
+                for taken in (True, False)
+            ]
+            for position in self.find("bra")
+            if (branch := self.instructions[position]).guard
+        }
+        uses = Counter(
+            condition
+            for taken, skipped in conditions.values()
+            for condition in {condition for condition, _ in taken | skipped}
+        )
+        return {
+            position: [{fact for fact in facts if uses[fact[0]] > 1} for facts in ways]
+            for position, ways in conditions.items()
+        }
+
+
+class PathTest(unittest.TestCase):
+    def assert_passes(self, kernel: Kernel, starts: Set[int], step: str, end: str) -> None:
+        """Paths lead from all of `starts` to `end`, and each of them passes `step`."""
+        self.assertTrue(starts)
+        self.assertLessEqual(starts, kernel.leading_to(kernel.find(end)))
+        self.assertFalse(starts & kernel.leading_to(kernel.find(end), kernel.find(step)), step)
 
 
 def read_resources(ptxas, path, architecture, *options):

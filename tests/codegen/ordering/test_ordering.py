@@ -10,25 +10,32 @@ from itertools import product
 from pathlib import Path
 
 from chain import Chain, Finding
+from known_bits import MULTICAST_ADDRESSES, assume
 from ptx import read_kernels
 
 BARRIERS = ("lsa", "gin", "hierarchical")
-ORDERS = ("relaxed", "acquire", "release", "acq_rel")
+WEAK_ORDERS = ("relaxed", "acquire", "release")
+ORDERS = (*WEAK_ORDERS, "acq_rel")
 # NCCL orders the credits of its proxy's queue for its own sake. Muster's words are `.global.u32`.
 QUEUE_CREDIT = re.compile(r"\b(ld|st)\.(?:acquire|release)(\.(?:gpu|sys)\.b32)")
 
 
-class Ordering(unittest.TestCase):
+class ChainTest(unittest.TestCase):
+    orders: tuple[str, ...] = ORDERS
+    multicast_address: int | None = None  # if it is known, the paths that it rules out are removed
+
     @classmethod
     def setUpClass(cls):
         cls.compiler, architecture, *files = sys.argv[1:]
         cls.architecture = int(architecture)
         text = "".join(Path(file).read_text() for file in files)
         kernels = read_kernels(QUEUE_CREDIT.sub(r"\1.relaxed\2", text))
-        cls.chains = {
-            (barrier, order): Chain(kernels[f"{barrier}_{order}"])
-            for barrier, order in product(BARRIERS, ORDERS)
-        }
+        cls.chains = {}
+        for barrier, order in product(BARRIERS, cls.orders):
+            kernel = kernels[f"{barrier}_{order}"]
+            if cls.multicast_address is not None and barrier != "gin":
+                assume(kernel, MULTICAST_ADDRESSES, cls.multicast_address)
+            cls.chains[barrier, order] = Chain(kernel)
 
     def each(self, barriers=BARRIERS, orders=ORDERS):
         return [(f"{b}_{o}", self.chains[b, o]) for b, o in product(barriers, orders)]
@@ -42,6 +49,8 @@ class Ordering(unittest.TestCase):
             found = [str(chain.kernel.instructions[p]) for p in chain.kernel.find(pattern)]
             self.assertFalse(found, name)
 
+
+class Ordering(ChainTest):
     def test_every_link_of_the_chain_is_in_sight(self):
         self.assert_lacks("call")
         for name, chain in self.each(("lsa", "hierarchical")):
@@ -76,6 +85,22 @@ class Ordering(unittest.TestCase):
         for name, chain in self.each(("lsa", "hierarchical")):
             self.assertEqual(bool(chain.multimem_adds), self.architecture >= 90, name)
 
+    def test_no_fence_is_repeated_or_stronger_than_it_must_be(self):
+        self.assert_never(Finding.SECOND_RELEASE_IN_A_STEP)
+        self.assert_lacks(r"membar|fence\.sc")
+        if self.compiler == "nvcc" and self.architecture >= 90:
+            self.assert_lacks(r"fence\.acq_rel|ld\.acquire")
+
+
+class WithoutMultimem(ChainTest):
+    orders = WEAK_ORDERS
+    multicast_address = 0
+
+    def test_the_flags_remain_and_the_counter_does_not(self):
+        for name, chain in self.each(("lsa", "hierarchical"), self.orders):
+            self.assertTrue(chain.flag_stores and chain.flag_polls, name)
+            self.assertFalse(chain.multimem_adds, name)
+
     def test_relaxed_orders_nothing(self):
         self.assert_lacks(r"fence|membar|.*\.(acquire|release|acq_rel)", orders=["relaxed"])
 
@@ -87,11 +112,26 @@ class Ordering(unittest.TestCase):
         self.assert_never(Finding.FENCE_AFTER_POLL, ["lsa"], ["release"])
         self.assert_lacks(r".*\.acquire", ["lsa"], ["release"])
 
-    def test_no_fence_is_repeated_or_stronger_than_it_must_be(self):
-        self.assert_never(Finding.SECOND_RELEASE_IN_A_STEP)
-        self.assert_lacks(r"membar|fence\.sc")
-        if self.compiler == "nvcc" and self.architecture >= 90:
-            self.assert_lacks(r"fence\.acq_rel|ld\.acquire")
+
+class WithMultimem(ChainTest):
+    orders = WEAK_ORDERS
+    multicast_address = 1 << 20
+
+    def test_every_order_releases_before_its_add_and_acquires_the_counter(self):
+        breaks = (
+            Finding.UNRELEASED_FIRST_WRITE,
+            Finding.UNRELEASED_LATER_WRITE,
+            Finding.UNACQUIRED_POLL,
+        )
+        for name, chain in self.each(("lsa", "hierarchical"), self.orders):
+            self.assertEqual(
+                bool(chain.multimem_adds and chain.flag_polls), self.architecture >= 90, name
+            )
+            counter = {
+                str(chain.kernel.instructions[p]) for p in chain.multimem_adds | chain.flag_polls
+            }
+            for finding in breaks if self.architecture >= 90 else ():
+                self.assertFalse(chain.findings[finding] & counter, f"{finding.name} in {name}")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,2 @@
+/* A place in a kernel that ptx.py can find. */
+#define MARK(name) __asm__ volatile("// mark: " name ::: "memory")
