@@ -14,9 +14,6 @@ endfunction()
 muster_add_example(example_barrier 01_barrier/main.cu)
 muster_add_example(example_one_shot_all_reduce 02_one_shot_all_reduce/main.cu)
 muster_add_example(example_mixture_of_experts 08_mixture_of_experts/main.cu)
-# It has one LSA team, and the GIN backends in a GridBarrier cost registers and compile time.
-target_compile_definitions(example_mixture_of_experts PRIVATE
-  NCCL_GIN_GDAKI_ENABLE=0 NCCL_GIN_GPI_ENABLE=0 NCCL_GIN_EFA_GDA_ENABLE=0)
 muster_add_example(example_helper_warp 09_helper_warp/main.cu)
 
 if(MUSTER_BUILD_BITCODE)

@@ -90,7 +90,7 @@ __global__ void with_muster(muster::DeviceComm comm, muster::Packets<int> packet
   }
   if (muster::Cta{}.any(!status)) return;
 
-  muster::GridBarrier barrier(muster::Cta{}, comm);
+  muster::GridBarrier barrier(muster::Cta{}, comm, 0, muster::Hierarchy::lsa);
   run_layer(layer, comm.rank(), rows, barrier, timeout);
 }
 
