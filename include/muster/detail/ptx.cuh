@@ -118,6 +118,14 @@ struct Gpu {
     if constexpr (!polls_acquire) asm volatile("fence.acquire.sys;" ::: "memory");
   }
 
+  MUSTER_DEVICE static void fence_acquire() {
+    if constexpr (one_way_fences) {
+      acquire_polled();
+    } else {
+      fence();
+    }
+  }
+
   MUSTER_DEVICE static void fence_release() {
     if constexpr (one_way_fences) {
       asm volatile("fence.release.sys;" ::: "memory");

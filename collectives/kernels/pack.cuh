@@ -1,0 +1,119 @@
+// Moving packs between memory and registers, whatever their type.
+#pragma once
+
+#include <cstdint>
+
+#include "launch.hpp"
+
+#define INLINE __device__ __forceinline__
+
+namespace muster::collectives {
+
+using Pack = uint4;
+
+/// The caller's memory, which may be aligned to only 2 bytes and may end within a pack.
+template <class Byte>
+struct Bytes {
+  Byte* start;
+  std::uint32_t size;
+
+  INLINE bool is_whole(std::uint32_t index) const {
+    return reinterpret_cast<std::uintptr_t>(start) % pack_bytes == 0 && index < size / pack_bytes;
+  }
+
+  /// What lies beyond the end reads as zeros.
+  INLINE Pack load(std::uint32_t index) const {
+    if (__builtin_expect(is_whole(index), 1)) return reinterpret_cast<const Pack*>(start)[index];
+    Pack pack{};
+#pragma unroll 1
+    for (std::uint32_t at = index * pack_bytes; at < (index + 1) * pack_bytes; at += 2) {
+      shift_in(pack, at < size ? *reinterpret_cast<const std::uint16_t*>(start + at) : 0);
+    }
+    return pack;
+  }
+
+  INLINE void store(std::uint32_t index, Pack pack) const {
+    if (__builtin_expect(is_whole(index), 1)) {
+      reinterpret_cast<Pack*>(start)[index] = pack;
+      return;
+    }
+#pragma unroll 1
+    for (std::uint32_t at = index * pack_bytes; at < min((index + 1) * pack_bytes, size); at += 2) {
+      *reinterpret_cast<std::uint16_t*>(start + at) = static_cast<std::uint16_t>(pack.x);
+      shift_in(pack, 0);
+    }
+  }
+
+ private:
+  INLINE static void shift_in(Pack& pack, std::uint32_t half) {
+    pack = {__funnelshift_r(pack.x, pack.y, 16), __funnelshift_r(pack.y, pack.z, 16),
+            __funnelshift_r(pack.z, pack.w, 16), __funnelshift_r(pack.w, half, 16)};
+  }
+};
+
+using Source = Bytes<const char>;
+using Target = Bytes<char>;
+
+INLINE Source input_of(const Launch& launch) { return {launch.input.own, launch.bytes}; }
+INLINE Target output_of(const Launch& launch) { return {launch.output.own, launch.bytes}; }
+
+/// The copy of the rank that lies `distance` LSA ranks from this one.
+INLINE Pack* packs_of(const Mirrored& memory, int distance) {
+  return reinterpret_cast<Pack*>(memory.own + distance * memory.stride);
+}
+
+/// A CTA's packs, and each rank's part of them.
+struct Span {
+  std::uint32_t begin;
+  std::uint32_t end;
+  std::uint32_t slice;
+
+  INLINE explicit Span(const Launch& launch)
+      : begin((blockIdx.x - 1) * launch.span),
+        end(min(begin + launch.span, (launch.bytes + pack_bytes - 1) / pack_bytes)),
+        slice(launch.slice) {}
+
+  INLINE std::uint32_t first_of(int rank) const { return begin + rank * slice; }
+  INLINE std::uint32_t end_of(int rank) const { return min(first_of(rank + 1), end); }
+};
+
+/// The LSA team, in kernels that serve up to `most` ranks with straight-line code. A larger team
+/// takes several batches.
+template <int most>
+struct Ranks {
+  static constexpr bool has_batches = most == any_team;
+  static constexpr int batch = has_batches ? 4 : most;
+  /// How many packs of each rank keep eight loads of a thread in flight.
+  static constexpr int width = has_batches ? 1 : 8 / batch;
+
+  int own;
+  int count;
+
+  INLINE explicit Ranks(const DeviceComm& comm) : own(comm.lsa_rank()), count(comm.lsa_size()) {}
+
+  /// Calls `act(first)` for each batch, while that returns true.
+  template <class Act>
+  INLINE bool in_batches(Act act) const {
+    int first = 0;
+#pragma unroll 1
+    do {
+      if (!act(first)) return false;
+      first += batch;
+    } while (has_batches && first < count);
+    return true;
+  }
+
+  INLINE bool is_peer(int rank) const { return rank < count && rank != own; }
+
+  /// Calls `act(is_peer(rank), rank)` for every rank, and perhaps some more.
+  template <class Act>
+  INLINE void for_each(Act act) const {
+    in_batches([&](int first) {
+#pragma unroll
+      for (int i = 0; i < batch; ++i) act(is_peer(first + i), first + i);
+      return true;
+    });
+  }
+};
+
+}  // namespace muster::collectives

@@ -1,0 +1,146 @@
+// Reading the peers' memory, between barriers.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/total.cuh"
+#include "kernels/turn.cuh"
+#include "muster/lsa_barrier.cuh"
+
+namespace muster::collectives {
+
+using Barrier = LsaBarrier<Cta>;
+
+/// A launch's first round. After it the peers' inputs are ready, and their calls equal this one.
+INLINE bool meet_for_inputs(const Launch& launch, Barrier& barrier) {
+  return succeeded(launch, barrier.sync(launch.order, tag_of(launch.signature), launch.timeout));
+}
+
+INLINE Mirrored staging_of(const Launch& launch, const Turn& turn) {
+  const Symmetric<char> half = launch.staging + turn.half() * launch.staging_bytes;
+  return {half.local(), half.peer(1) - half.peer(0), nullptr};
+}
+
+/// Reduces the ranks' copies of the packs from `begin` to `end`, and calls `emit(index, total)`.
+/// Symmetric memory is aligned, and holds the whole of its last pack.
+template <int width, class Team, class Emit>
+INLINE void pull_totals(const Launch& launch, const Team& ranks, const Mirrored& copies,
+                        std::uint32_t begin, std::uint32_t end, Emit emit) {
+#pragma unroll 1
+  for (std::uint32_t index = begin + threadIdx.x; index < end; index += width * blockDim.x) {
+    Pack packs[width][Team::batch];
+    const auto load = [&](int first) {
+#pragma unroll
+      for (int k = 0; k < width; ++k) {
+        // A spare load repeats another, since a branch would keep them apart.
+        const std::uint32_t at = index + k * blockDim.x < end ? index + k * blockDim.x : index;
+#pragma unroll
+        for (int i = 0; i < Team::batch; ++i) {
+          packs[k][i] = packs_of(copies, first + i < ranks.count ? first + i - ranks.own : 0)[at];
+        }
+      }
+    };
+    if constexpr (width == 1) {
+      Total total(launch);
+      ranks.in_batches([&](int first) {
+        load(first);
+        total.add(packs[0], ranks.count - first);
+        return true;
+      });
+      emit(index, total);
+    } else {
+      load(0);
+#pragma unroll
+      for (int k = 0; k < width; ++k) {
+        if (index + k * blockDim.x >= end) break;
+        Total total(launch);
+        total.add(packs[k], ranks.count);
+        emit(index + k * blockDim.x, total);
+      }
+    }
+  }
+}
+
+/// Precondition: the output is symmetric.
+template <class Team>
+INLINE void store_to_team(const Launch& launch, const Team& ranks, std::uint32_t index, Pack pack) {
+  if (__builtin_expect(index < launch.bytes / pack_bytes, 1)) {
+    ranks.for_each([&](bool /*is_peer*/, int rank) {
+      if (rank < ranks.count) packs_of(launch.output, rank - ranks.own)[index] = pack;
+    });
+    return;
+  }
+#pragma unroll 1
+  for (int rank = 0; rank < ranks.count; ++rank) {
+    Target{launch.output.own + (rank - ranks.own) * launch.output.stride, launch.bytes}.store(index,
+                                                                                              pack);
+  }
+}
+
+/// Copies the packs from `begin` to `end`, eight for each thread at a time.
+INLINE void copy_packs(Source from, Target to, std::uint32_t begin, std::uint32_t end) {
+  constexpr int width = 8;
+  std::uint32_t index = begin + threadIdx.x;
+  const std::uint32_t whole =
+      from.is_whole(0) && to.is_whole(0) ? min(end, min(from.size, to.size) / pack_bytes) : 0;
+#pragma unroll 1
+  while (index < whole) {
+    Pack packs[width];
+#pragma unroll
+    for (int k = 0; k < width; ++k) {
+      const std::uint32_t at = index + k * blockDim.x;
+      packs[k] = reinterpret_cast<const Pack*>(from.start)[at < whole ? at : index];
+    }
+#pragma unroll
+    for (const Pack& pack : packs) {
+      if (index >= whole) break;
+      reinterpret_cast<Pack*>(to.start)[index] = pack;
+      index += blockDim.x;
+    }
+  }
+#pragma unroll 1
+  for (; index < end; index += blockDim.x) to.store(index, from.load(index));
+}
+
+/// Gives the peers the CTA's span of the input, unless it is symmetric. Returns where they read it.
+INLINE Mirrored offer_input(const Launch& launch, const Mirrored& staging) {
+  if (launch.input.stride != 0) return launch.input;
+  const Span span(launch);
+  copy_packs(input_of(launch), {staging.own, span.end * pack_bytes}, span.begin, span.end);
+  return staging;
+}
+
+/// Fills the CTA's span of the output from the peers' slices of totals.
+template <class Team>
+INLINE void collect_totals(const Launch& launch, const Team& ranks, const Mirrored& staging) {
+  const Span span(launch);
+  const Target output = output_of(launch);
+  constexpr int width = Team::width;
+#pragma unroll 1
+  for (std::uint32_t j = threadIdx.x; j < span.slice; j += width * blockDim.x) {
+    ranks.in_batches([&](int first) {
+      const auto index = [&](int k, int i) {
+        return span.first_of(first + i) + j + k * blockDim.x;
+      };
+      const auto wanted = [&](int k, int i) {
+        return ranks.is_peer(first + i) && index(k, i) < span.end_of(first + i);
+      };
+      Pack packs[width][Team::batch];
+#pragma unroll
+      for (int item = 0; item < width * Team::batch; ++item) {
+        const int k = item / Team::batch;
+        const int i = item % Team::batch;
+        packs[k][i] = wanted(k, i) ? packs_of(staging, first + i - ranks.own)[index(k, i)] : Pack{};
+      }
+#pragma unroll
+      for (int item = 0; item < width * Team::batch; ++item) {
+        const int k = item / Team::batch;
+        const int i = item % Team::batch;
+        if (wanted(k, i)) output.store(index(k, i), packs[k][i]);
+      }
+      return true;
+    });
+  }
+}
+
+}  // namespace muster::collectives

@@ -1,0 +1,77 @@
+// What the host and the kernels share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "muster/all_reduce.h"
+#include "muster/mailboxes.hpp"
+
+namespace muster::collectives {
+
+/// Kernels move a message in packs of this many bytes, counted from its start.
+inline constexpr std::uint32_t pack_bytes = 16;
+inline constexpr std::uint32_t max_threads = 512;
+/// Of a launch's data CTAs. See Turn.
+inline constexpr std::uint32_t most_ctas = 255;
+/// The packs of subtotals that a CTA reduces before it puts them on the network.
+inline constexpr std::uint32_t packs_per_put = 4096;
+/// Up to so many LSA teams, each sends its subtotals to all: that takes one flight, not two.
+inline constexpr int few_teams = 3;
+
+/// In place of the most ranks that a kernel serves.
+inline constexpr int any_team = 0;
+
+/// Counts a rank's launches: see Turn.
+struct alignas(16) Ledger {
+  unsigned long long begun;
+  unsigned long long ended;
+};
+
+/// An address in this rank's copy of symmetric memory, and the way to its peers'.
+struct Mirrored {
+  char* own;
+  std::int64_t stride;  ///< 0 where the memory is not symmetric
+  char* multicast;
+};
+
+struct Norm {
+  const char* residual;
+  char* residual_output;
+  const char* weight;
+  std::uint32_t row_bytes;  ///< 0 without a norm
+  float epsilon;
+};
+
+/// Every kernel takes this and a DeviceComm. CTA 0 compares the ranks' signatures. Each other CTA
+/// reduces `span` packs, together with its twins on the other ranks and with no other CTA.
+struct Launch {
+  Mirrored input;
+  Mirrored output;
+  std::uint32_t bytes;
+  std::uint32_t span;   ///< with a norm, whole rows
+  std::uint32_t slice;  ///< of a span, for each rank of the LSA team, rounded up
+  muster_type_t type;
+  muster_op_t op;
+  Order order;
+  Timeout timeout;
+  Norm norm;
+
+  std::uint64_t signature;  ///< a hash of all that the ranks must agree on
+  std::uint32_t unit;       ///< see Turn
+  std::uint32_t inverse_unit;
+
+  Ledger* ledger;
+  Mailboxes signatures;
+  /// Launches alternate between the halves of these, so that a peer may be one launch behind.
+  Mirrored inbox;  ///< zero between launches; each half is packs, and then a word for each
+  std::uint32_t inbox_packs;
+  Symmetric<char> staging;
+  std::size_t staging_bytes;
+  std::uint32_t* failure;  ///< in host memory
+};
+
+/// `algorithm` is not automatic.
+const void* find_kernel(muster_algorithm_t algorithm, int lsa_size);
+
+}  // namespace muster::collectives

@@ -1,0 +1,174 @@
+#include "planner.hpp"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "error.hpp"
+
+namespace muster::collectives {
+namespace {
+
+using std::size_t;
+
+constexpr size_t warp = 32;
+constexpr size_t line_bytes = 128;
+constexpr size_t line_packs = line_bytes / pack_bytes;
+constexpr size_t kib = 1024;
+constexpr size_t mib = kib * kib;
+
+constexpr size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
+constexpr size_t round_up(size_t a, size_t b) { return divide_up(a, b) * b; }
+
+bool reduces_whole(muster_algorithm_t algorithm) {
+  return algorithm == MUSTER_ALGORITHM_ONE_SHOT || algorithm == MUSTER_ALGORITHM_PULL_ONE_SHOT;
+}
+
+}  // namespace
+
+const char* name(muster_algorithm_t algorithm) {
+  constexpr std::array names{"automatic", "one-shot",      "two-shot",
+                             "staged",    "pull-one-shot", "pull-two-shot",
+                             "direct",    "multimem",      "hierarchical"};
+  return names.at(algorithm);
+}
+
+size_t size_of(muster_type_t type) {
+  return type == MUSTER_TYPE_FLOAT16 || type == MUSTER_TYPE_BFLOAT16 ? 2 : 4;
+}
+
+Planner::Planner(const Topology& topology, size_t launch_bytes, int data_ctas)
+    : topology_(topology), launch_bytes_(launch_bytes), data_ctas_(data_ctas), scratch_{} {
+  require(launch_bytes >= mib && launch_bytes <= 256 * mib, "launch_bytes is ", launch_bytes,
+          ", but must be from 1 to 256 MiB");
+  require(data_ctas >= 1 && data_ctas <= int{most_ctas}, "max_ctas is ", data_ctas + 1,
+          ", but must be from 2 to ", most_ctas + 1);
+  // With an eighth to spare, since spans and slices are rounded up.
+  const size_t room = round_up(launch_bytes + launch_bytes / 8, 4 * line_bytes);
+  scratch_.signatures = line_bytes;
+  scratch_.inbox =
+      scratch_.signatures + round_up(Mailboxes::bytes(1, topology.lsa_size), line_bytes);
+  scratch_.inbox_packs = topology.teams == 1 ? 2 * room / pack_bytes : 0;
+  scratch_.staging = scratch_.inbox + 2 * size_t{scratch_.inbox_packs} / 4 * 5 * pack_bytes;
+  scratch_.staging_bytes = topology.teams == 1 ? room : round_up(4 * launch_bytes, line_bytes);
+  scratch_.bytes = scratch_.staging + 2 * scratch_.staging_bytes;
+}
+
+Crossings Planner::default_crossings() const {
+  // Beyond a two-shot's bytes, a one-shot sends (n - 1)(n - 2) / n times the message.
+  const size_t ranks = topology_.lsa_size;
+  const size_t one_shot = ranks > 2 ? 256 * kib * ranks / ((ranks - 1) * (ranks - 2)) : mib;
+  return {.struct_size = sizeof(Crossings),
+          .one_shot = one_shot,
+          .two_shot = mib,
+          .symmetric_one_shot = std::min(one_shot, 512 * kib),
+          .pull_two_shot = 2 * mib,
+          .fused_one_shot = one_shot};
+}
+
+muster_algorithm_t Planner::choose(const Message& message, const Crossings& crossings) const {
+  const auto serves = [&](muster_algorithm_t algorithm) {
+    return objection(algorithm, message) == nullptr;
+  };
+  if (topology_.teams > 1) return MUSTER_ALGORITHM_HIERARCHICAL;
+  size_t one_shot = message.symmetric_input ? crossings.symmetric_one_shot : crossings.one_shot;
+  if (message.row_bytes != 0) one_shot = std::min(one_shot, crossings.fused_one_shot);
+  if (message.bytes <= one_shot) return MUSTER_ALGORITHM_ONE_SHOT;
+  if (!message.symmetric_input) {
+    return message.bytes <= crossings.two_shot ? MUSTER_ALGORITHM_TWO_SHOT
+                                               : MUSTER_ALGORITHM_STAGED;
+  }
+  // Between two ranks, a second shot or the switch saves no traffic.
+  if (topology_.lsa_size <= 2 && serves(MUSTER_ALGORITHM_PULL_ONE_SHOT))
+    return MUSTER_ALGORITHM_PULL_ONE_SHOT;
+  if (message.bytes <= crossings.pull_two_shot) return MUSTER_ALGORITHM_PULL_TWO_SHOT;
+  if (topology_.lsa_size > 2 && serves(MUSTER_ALGORITHM_MULTIMEM)) return MUSTER_ALGORITHM_MULTIMEM;
+  return message.symmetric_output ? MUSTER_ALGORITHM_DIRECT : MUSTER_ALGORITHM_STAGED;
+}
+
+const char* Planner::objection(muster_algorithm_t algorithm, const Message& message) const {
+  if (algorithm == MUSTER_ALGORITHM_HIERARCHICAL)
+    return topology_.teams > 1 ? nullptr : "needs several LSA teams";
+  if (topology_.teams > 1) return "cannot serve several LSA teams";
+  if (algorithm <= MUSTER_ALGORITHM_STAGED) return nullptr;
+  if (algorithm == MUSTER_ALGORITHM_MULTIMEM && !topology_.multimem) {
+    return "needs multicast hardware, sm_90 code and the setting 'multimem'";
+  }
+  if (!message.symmetric_input) return "needs an input in a symmetric buffer, aligned to 16 bytes";
+  if (algorithm == MUSTER_ALGORITHM_PULL_TWO_SHOT) return nullptr;
+  if (algorithm == MUSTER_ALGORITHM_PULL_ONE_SHOT)
+    return message.apart ? nullptr : "cannot work in place";
+  if (!message.symmetric_output)
+    return "needs an output in a symmetric buffer, aligned to 16 bytes";
+  if (algorithm == MUSTER_ALGORITHM_MULTIMEM && message.type == MUSTER_TYPE_FLOAT32 &&
+      message.op != MUSTER_OP_SUM) {
+    return "has no minimum or maximum of 32-bit floats";
+  }
+  return nullptr;
+}
+
+size_t Planner::granule(const Message& message) const {
+  return message.row_bytes != 0 ? std::lcm(message.row_bytes, size_t{pack_bytes})
+                                : line_bytes * topology_.lsa_size;
+}
+
+Shape Planner::shape(muster_algorithm_t algorithm, const Message& message, size_t bytes, int ctas,
+                     std::uint32_t most_threads) const {
+  const size_t ranks = topology_.lsa_size;
+  const size_t packs = std::max<size_t>(divide_up(bytes, pack_bytes), 1);
+  // How many packs make a further CTA worth its start. In a hierarchy each costs network messages.
+  const size_t worthwhile = algorithm == MUSTER_ALGORITHM_HIERARCHICAL ? packs_per_put * ranks
+                            : reduces_whole(algorithm)                 ? 2 * warp
+                                                       : warp * std::max<size_t>(ranks, 4);
+  const size_t most = ctas != 0 ? ctas : std::clamp<size_t>(packs / worthwhile, 1, data_ctas_);
+  const size_t span = round_up(divide_up(packs, most), granule(message) / pack_bytes);
+  const size_t slice = round_up(divide_up(span, ranks), line_packs);
+  const bool by_slice = message.row_bytes == 0 && algorithm >= MUSTER_ALGORITHM_PULL_TWO_SHOT &&
+                        algorithm != MUSTER_ALGORITHM_HIERARCHICAL;
+  const auto narrow = [](size_t value) { return static_cast<std::uint32_t>(value); };
+  return {
+      .bytes = narrow(bytes),
+      .ctas = narrow(divide_up(packs, span)),
+      .threads = narrow(std::min<size_t>(round_up(by_slice ? slice : span, warp), most_threads)),
+      .span = narrow(span),
+      .slice = narrow(slice)};
+}
+
+bool Planner::fits(muster_algorithm_t algorithm, const Message& message, const Shape& shape) const {
+  const size_t ranks = topology_.lsa_size;
+  const size_t teams = topology_.teams;
+  const size_t ctas = shape.ctas;
+  switch (algorithm) {
+    case MUSTER_ALGORITHM_ONE_SHOT:
+      return ranks * ctas * shape.span <= scratch_.inbox_packs;
+    case MUSTER_ALGORITHM_TWO_SHOT:
+    case MUSTER_ALGORITHM_PULL_TWO_SHOT:
+      return 2 * ranks * ctas * shape.slice <= scratch_.inbox_packs;
+    case MUSTER_ALGORITHM_STAGED:
+      return round_up(shape.bytes, pack_bytes) <= scratch_.staging_bytes;
+    case MUSTER_ALGORITHM_HIERARCHICAL: {  // as struct Rail lays it out
+      const size_t part = topology_.teams > few_teams ? divide_up(shape.slice, teams) : shape.slice;
+      const size_t subtotals = 4 / size_of(message.type) * (shape.slice + teams * part);
+      return ctas * (shape.span + subtotals) * pack_bytes <= scratch_.staging_bytes;
+    }
+    default:
+      return true;
+  }
+}
+
+Shape Planner::next_launch(muster_algorithm_t algorithm, const Message& message, size_t bytes,
+                           int ctas, std::uint32_t most_threads) const {
+  const bool needs_scratch = algorithm != MUSTER_ALGORITHM_PULL_ONE_SHOT &&
+                             algorithm != MUSTER_ALGORITHM_DIRECT &&
+                             algorithm != MUSTER_ALGORITHM_MULTIMEM;
+  const size_t step = granule(message);
+  for (size_t most = needs_scratch ? launch_bytes_ : 1024 * mib; most >= step; most /= 2) {
+    const Shape next =
+        shape(algorithm, message, bytes <= most ? bytes : most / step * step, ctas, most_threads);
+    if (fits(algorithm, message, next)) return next;
+  }
+  throw invalid("launch_bytes is too small for the ", name(algorithm), " algorithm on ",
+                topology_.lsa_size * topology_.teams, " ranks: raise it");
+}
+
+}  // namespace muster::collectives

@@ -1,0 +1,87 @@
+// Which algorithm serves a call, and in what launches. No CUDA call here.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "launch.hpp"
+
+namespace muster::collectives {
+
+struct Topology {
+  int lsa_size;
+  int teams;
+  bool multimem;
+};
+
+using Crossings = muster_all_reduce_crossings_t;
+
+/// What the choice of an algorithm depends on. It is equal on all ranks.
+struct Message {
+  std::size_t bytes;
+  muster_type_t type;
+  muster_op_t op;
+  std::size_t row_bytes;  ///< 0 without a norm
+  bool symmetric_input;   ///< and aligned to a pack, as is the next
+  bool symmetric_output;
+  bool apart;  ///< whether a symmetric input is not the output
+};
+
+/// Each rank's scratch memory, as offsets: the Ledger, a mailbox, the inbox and the staging.
+struct Scratch {
+  std::size_t signatures;
+  std::size_t inbox;
+  std::uint32_t inbox_packs;  ///< in each half
+  std::size_t staging;
+  std::size_t staging_bytes;  ///< in each half
+  std::size_t bytes;
+};
+
+/// One launch, but for the CTA that compares signatures.
+struct Shape {
+  std::uint32_t bytes;
+  std::uint32_t ctas;
+  std::uint32_t threads;
+  std::uint32_t span;
+  std::uint32_t slice;
+};
+
+const char* name(muster_algorithm_t algorithm);
+std::size_t size_of(muster_type_t type);
+
+/// Throws muster::Error for what cannot be done.
+class Planner {
+ public:
+  /// `data_ctas` is the most that a launch may have.
+  Planner(const Topology& topology, std::size_t launch_bytes, int data_ctas);
+
+  const Topology& topology() const { return topology_; }
+  const Scratch& scratch() const { return scratch_; }
+  int data_ctas() const { return data_ctas_; }
+
+  /// By bytes and flights, for links that take as long for one flight as for some 256 KiB.
+  Crossings default_crossings() const;
+
+  muster_algorithm_t choose(const Message& message, const Crossings& crossings) const;
+  /// Why the algorithm cannot serve the message, or null.
+  const char* objection(muster_algorithm_t algorithm, const Message& message) const;
+
+  /// The next launch, when `bytes` of the message are left. It takes whole packs and whole rows.
+  /// `ctas` is 0 to leave their number to the planner.
+  Shape next_launch(muster_algorithm_t algorithm, const Message& message, std::size_t bytes,
+                    int ctas, std::uint32_t most_threads) const;
+
+ private:
+  Shape shape(muster_algorithm_t algorithm, const Message& message, std::size_t bytes, int ctas,
+              std::uint32_t most_threads) const;
+  bool fits(muster_algorithm_t algorithm, const Message& message, const Shape& shape) const;
+  /// The bytes that a CTA's span is a multiple of.
+  std::size_t granule(const Message& message) const;
+
+  Topology topology_;
+  std::size_t launch_bytes_;
+  int data_ctas_;
+  Scratch scratch_;
+};
+
+}  // namespace muster::collectives
