@@ -37,6 +37,7 @@ endif()
 
 add_subdirectory(include)
 add_subdirectory(plugin/comm)
+add_subdirectory(collectives)
 if(MUSTER_BUILD_TRANSPORT)
   add_subdirectory(plugin/transport)
   add_subdirectory(tests/unit/transport/demo)  # scripts/demo builds it without the tests

@@ -263,10 +263,13 @@ typedef struct muster_comm_info_t {
   int32_t gin_contexts;
   uint64_t device_handle; /* the `comm` that the functions of muster_device.h take */
   muster_monitor_t* monitor;
+  uint64_t resets;      /* so far */
+  int32_t ranks_on_gpu; /* of this communicator, this one too */
+  int32_t sms; /* this rank's part of them, as muster_comm_resident_ctas counts; 1 or more */
 } muster_comm_info_t;
 
 #define MUSTER_COMM_INFO_INITIALIZER \
-  {sizeof(muster_comm_info_t), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL}
+  {sizeof(muster_comm_info_t), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL, 0, 0, 0}
 
 /* Collective. Attaches to `nccl`, which stays the caller's.
  * `config` may be null. When it returns on one rank, every rank's barriers are ready. */
@@ -279,9 +282,10 @@ MUSTER_API muster_result_t muster_comm_attach_all(const ncclComm_t* nccls, size_
                                                   const muster_config_t* config,
                                                   muster_monitor_t* monitor, muster_comm_t** comms);
 
-/* Not collective, so it works after a peer has died. Free its buffers first. It waits for this
- * rank's device, and aborts its own waits that stall meanwhile. NCCL's communicator may be gone
- * already, but no other thread may be destroying it. Null is allowed. */
+/* Not collective, so it works after a peer has died. Free its buffers, and release its isolated
+ * barriers, first. It waits for this rank's device, and aborts its own waits that stall meanwhile.
+ * NCCL's communicator may be gone already, but no other thread may be destroying it. Null is
+ * allowed. */
 MUSTER_API muster_result_t muster_comm_detach(muster_comm_t* comm);
 
 MUSTER_API muster_result_t muster_comm_info(const muster_comm_t* comm, muster_comm_info_t* info);
@@ -299,6 +303,12 @@ MUSTER_API muster_result_t muster_comm_reset(muster_comm_t* comm);
 /* Collective. The same for all of a thread's `count` ranks at once. */
 MUSTER_API muster_result_t muster_comm_reset_all(muster_comm_t* const* comms, size_t count);
 
+/* Collective, with the same count on every rank. Gives every rank's `count` values, rank by rank,
+ * so `all` has room for `count` times the number of ranks. It is for setting up, and slow. What may
+ * wait for the device, such as loading kernels, can come before it on ranks that share a GPU. */
+MUSTER_API muster_result_t muster_comm_gather(muster_comm_t* comm, const int64_t* values,
+                                              size_t count, int64_t* all);
+
 /* How many CTAs of a kernel this rank can keep resident at once: the largest grid in which every
  * CTA may wait in a grid barrier. `function` is a CUfunction of this rank's GPU, or a CUkernel, to
  * be launched with `threads` in a CTA and `shared_bytes` of dynamic shared memory.
@@ -314,7 +324,8 @@ MUSTER_API muster_result_t muster_comm_resident_ctas(const muster_comm_t* comm, 
 
 /* ---- Named barriers -------------------------------------------------------------------------- */
 
-/* Barrier indices that nothing else uses. They last until their communicator is detached. */
+/* Barrier indices that nothing else uses. They last until their communicator is detached, or, if
+ * they are isolated, until they are released. */
 typedef struct muster_barriers muster_barriers_t;
 
 /* Collective, with the same name and size on every rank. Reserves the indices 0 to `size` - 1 of
@@ -330,9 +341,31 @@ MUSTER_API muster_result_t muster_comm_reserve_all(muster_comm_t* const* comms, 
                                                    muster_barriers_t** barriers,
                                                    uint64_t* device_handles);
 
+/* Collective. As muster_comm_reserve, for a library that must not depend on the settings of the
+ * program, nor disturb its kernels:
+ * - Timeouts are always final, and a failure ends the waits on these barriers alone.
+ * - The name may repeat, and the barriers can be released.
+ * - They have the built-in teams and hierarchy, and no grid barriers.
+ * - Across LSA teams they have GIN contexts of their own, and signals for barriers along the rails.
+ *   With one LSA team, or with MUSTER_GIN_NONE, they have no GIN.
+ * - Their kernels must be built against the same NCCL as libmuster, whatever the program was.
+ * The communicator's abort, roll call, status and reset cover them. */
+MUSTER_API muster_result_t muster_comm_reserve_isolated(muster_comm_t* comm, const char* name,
+                                                        int size, muster_barriers_t** barriers,
+                                                        uint64_t* device_handle);
+
+/* Not collective, and for isolated barriers only. It waits for this rank's device as
+ * muster_buffer_free does. The communicator's status forgets their failures. Null is allowed. */
+MUSTER_API muster_result_t muster_barriers_release(muster_barriers_t* barriers);
+
 /* As muster_comm_device. */
 MUSTER_API muster_result_t muster_barriers_device(const muster_barriers_t* barriers,
                                                   void* device_comm, size_t size);
+
+/* For isolated barriers only. Gives a word of host memory in which their kernels can leave a status
+ * for their owner. It lasts as long as they do, and is 0 at first and after each reset. */
+MUSTER_API muster_result_t muster_barriers_status_word(const muster_barriers_t* barriers,
+                                                       muster_status_t** word);
 
 /* ---- Symmetric buffers ----------------------------------------------------------------------- */
 
@@ -372,6 +405,23 @@ MUSTER_API muster_result_t muster_buffer_clear_on_reset(muster_buffer_t* buffer)
 /* Describes a buffer's window, or one that the caller registered on the same NCCL communicator. */
 MUSTER_API muster_result_t muster_window_info(const muster_comm_t* comm, ncclWindow_t window,
                                               muster_window_info_t* info);
+
+/* Where an address lies in a symmetric buffer. */
+typedef struct muster_buffer_position_t {
+  size_t struct_size;
+  muster_window_info_t window;
+  size_t offset;   /* of the address, in bytes */
+  size_t bytes;    /* of the whole buffer */
+  uint64_t number; /* equal on all ranks, and given to no other buffer of the communicator */
+} muster_buffer_position_t;
+
+#define MUSTER_BUFFER_POSITION_INITIALIZER \
+  {sizeof(muster_buffer_position_t), {NULL, NULL, 0, NULL, 0, 0}, 0, 0, 0}
+
+/* Finds the buffer of `comm` that holds an address of this rank's copy, whether that comes from its
+ * `data` or from its window. If none does, `number` is 0. It is quick, and makes no CUDA call. */
+MUSTER_API muster_result_t muster_buffer_find(const muster_comm_t* comm, const void* address,
+                                              muster_buffer_position_t* position);
 
 /* ---- The stream barrier ---------------------------------------------------------------------- */
 

@@ -290,6 +290,8 @@ class Comm : public Monitor {
   /// For kernels that use the C ABI.
   std::uint64_t device_handle() const { return info_.device_handle; }
   muster_comm_t* get() const { return comm_.get(); }
+  /// For an object that must keep the attachment alive.
+  std::shared_ptr<muster_comm_t> share() const { return comm_; }
 
   int rank() const { return info_.rank; }
   int size() const { return info_.size; }
