@@ -68,7 +68,7 @@ struct Launch {
   std::uint32_t inbox_packs;
   Symmetric<char> staging;
   std::size_t staging_bytes;
-  std::uint32_t* failure;  ///< in host memory
+  std::uint32_t* failure;  ///< in host memory: the first cause, and then the first `broken`
 };
 
 /// `algorithm` is not automatic.

@@ -121,7 +121,9 @@ Shape Planner::shape(muster_algorithm_t algorithm, const Message& message, size_
                             : reduces_whole(algorithm)                 ? 2 * warp
                                                        : warp * std::max<size_t>(ranks, 4);
   const size_t most = ctas != 0 ? ctas : std::clamp<size_t>(packs / worthwhile, 1, data_ctas_);
-  const size_t span = round_up(divide_up(packs, most), granule(message) / pack_bytes);
+  // A lone CTA's span may end with the message.
+  const size_t span = std::min(round_up(divide_up(packs, most), granule(message) / pack_bytes),
+                               round_up(packs, line_packs));
   const size_t slice = round_up(divide_up(span, ranks), line_packs);
   const bool by_slice = message.row_bytes == 0 && algorithm >= MUSTER_ALGORITHM_PULL_TWO_SHOT &&
                         algorithm != MUSTER_ALGORITHM_HIERARCHICAL;

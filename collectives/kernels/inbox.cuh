@@ -93,7 +93,12 @@ class Inbox {
       return pack.x > escape || (pack.x == escape && *side(slot) != 0);
     };
     const int sender = comm_.rank() - comm_.lsa_rank() + rank;
-    return succeeded(launch_, wait_until(Thread{}, comm_, has_come, {launch_.timeout, sender}));
+    // This sender may itself be waiting. So the first CTA, which knows who is absent, times out
+    // first.
+    const Timeout timeout = launch_.timeout.limited()
+                                ? Timeout::nanoseconds(launch_.timeout.in_nanoseconds() + 1'000'000)
+                                : Timeout{};
+    return succeeded(launch_, wait_until(Thread{}, comm_, has_come, {timeout, sender}));
   }
 
   INLINE volatile std::uint32_t* side(std::uint32_t slot) const {

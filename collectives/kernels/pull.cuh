@@ -13,7 +13,8 @@ using Barrier = LsaBarrier<Cta>;
 
 /// A launch's first round. After it the peers' inputs are ready, and their calls equal this one.
 INLINE bool meet_for_inputs(const Launch& launch, Barrier& barrier) {
-  return succeeded(launch, barrier.sync(launch.order, tag_of(launch.signature), launch.timeout));
+  const Order order = launch.input.stride != 0 ? launch.order : Order::acq_rel;  // after a copy
+  return succeeded(launch, barrier.sync(order, tag_of(launch.signature), launch.timeout));
 }
 
 INLINE Mirrored staging_of(const Launch& launch, const Turn& turn) {

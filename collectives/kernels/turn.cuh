@@ -13,7 +13,7 @@ namespace muster::collectives {
 /// Whether `status` is ok. If not, tells the host, unless it knows of an earlier failure.
 INLINE bool succeeded(const Launch& launch, Status status) {
   if (__builtin_expect(static_cast<bool>(status), 1)) return true;
-  volatile std::uint32_t* failure = launch.failure;
+  volatile std::uint32_t* failure = launch.failure + (status.code() == StatusCode::broken ? 1 : 0);
   if (*failure == 0) *failure = status.bits();
   return false;
 }

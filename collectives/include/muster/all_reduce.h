@@ -97,7 +97,7 @@ typedef struct muster_all_reduce_call_t {
 
 /* Enqueues the call. It does not wait on the host, and can be captured in a graph. Every rank makes
  * the same calls in the same order, and a rank's calls must not run at the same time. If they do,
- * or the ranks' calls differ, all fail with MUSTER_STATUS_MISMATCH.
+ * or the ranks' calls differ, all fail, and at least one rank hears why.
  *
  * A failure is final: outputs are undefined, and later calls do nothing, until muster_comm_reset.
  * Once the host knows of one, this returns MUSTER_ERROR_PEER. */
