@@ -1,4 +1,4 @@
-"""Write Python's and Rust's declarations from muster_device.h, muster.h and constants.h.
+"""Write Python's and Rust's declarations from Muster's C headers.
 
 What it writes is committed, so that building and using Muster need no C parser.
 """
@@ -34,6 +34,7 @@ def generate(root: Path) -> dict[str, str]:
     """Each file's path and text."""
     device = headers.read(root, "wrappers/c/muster_device.h")
     host = headers.read(root, "include/muster/muster.h")
+    all_reduce = headers.read(root, "collectives/include/muster/all_reduce.h").without(host)
     require_integers(device)
 
     def python(title: str, lines: Iterable[str]) -> str:
@@ -42,10 +43,13 @@ def generate(root: Path) -> dict[str, str]:
     package = "wrappers/python/muster/_generated"
     return {
         f"{package}/constants.py": python(
-            "The C headers' constants.", to_python.constants_module(device, host)
+            "The C headers' constants.", to_python.constants_module(device, host, all_reduce)
         ),
         f"{package}/device.py": python("muster_device.h.", to_python.device_module(device)),
         f"{package}/host.py": python("muster.h, for ctypes.", to_python.host_module(host)),
+        f"{package}/all_reduce.py": python(
+            "all_reduce.h, for ctypes.", to_python.host_module(all_reduce)
+        ),
         "wrappers/rust/src/sys.rs": "\n".join([f"// {NOTICE}\n", *to_rust.sys_module(device), ""]),
     }
 

@@ -70,6 +70,14 @@ class Header:
     def enumerators(self) -> dict[str, int]:
         return {name: value for enum in self.enums for name, value in enum.items()}
 
+    def without(self, included: "Header") -> "Header":
+        """With none of the structs and functions of a header that this one includes."""
+        return replace(
+            self,
+            structs={k: v for k, v in self.structs.items() if k not in included.structs},
+            functions={k: v for k, v in self.functions.items() if k not in included.functions},
+        )
+
     def resolve(self, given: Type) -> Type:
         """With no typedef of Muster's left, except a struct's."""
         while (target := self.aliases.get(given.name)) and target.name != given.name:

@@ -45,6 +45,8 @@ _ENUMS = {
         "WAIT", "LSA", "For a SIGNAL, `Stall.team` is the GIN context and `Stall.index` the signal."
     ),
     "Refusal": _Enum("REFUSAL", "COOP", "Why a call in a kernel got `StatusCode.BAD_ARGUMENT`."),
+    "Op": _Enum("OP", "SUM", "How an all-reduce combines the ranks' elements."),
+    "Algorithm": _Enum("ALGORITHM", "ONE_SHOT", "How an all-reduce moves its data."),
 }
 
 _CTYPES = {
@@ -97,7 +99,7 @@ def _ctype(host: Header, given: Type) -> str:
     if given.name == "void":
         return "None"
     if given.name not in _CTYPES:
-        raise UnsupportedError(f"muster.h uses {given.name}, which is not in _CTYPES in {__file__}")
+        raise UnsupportedError(f"a header uses {given.name}, which is not in _CTYPES in {__file__}")
     return f"ctypes.{_CTYPES[given.name]}"
 
 

@@ -4,10 +4,11 @@ import ctypes
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import muster
 from muster import _device_abi, _files, _library
-from muster._generated import constants, host
+from muster._generated import all_reduce, constants, host
 
 
 def test_the_device_functions_are_the_bitcodes():
@@ -32,14 +33,15 @@ def test_the_device_functions_are_the_bitcodes():
 
 def expectations():
     """C expressions, with the value that Python assumes for each."""
-    structs = {name: value for name, value in vars(host).items() if name.endswith("_t")}
-    assert "muster_config_t" in structs
+    declared = vars(host) | vars(all_reduce)
+    structs = {name: value for name, value in declared.items() if name.endswith("_t")}
+    assert {"muster_config_t", "muster_all_reduce_call_t"} <= structs.keys()
     for name, struct in structs.items():
         yield f"sizeof({name})", ctypes.sizeof(struct)
         for field, kind in struct._fields_:
             yield f"offsetof({name}, {field})", getattr(struct, field).offset
             yield f"sizeof({name}::{field})", ctypes.sizeof(kind)
-            if make := getattr(host, f"{name.removesuffix('_t')}_initializer", None):
+            if make := declared.get(f"{name.removesuffix('_t')}_initializer"):
                 value = getattr(make(), field)
                 if isinstance(value, int | float) and field != "nccl_version":
                     yield f"({name} {make.__name__.upper()}).{field}", value
@@ -58,8 +60,8 @@ def expectations():
     for name, default in vars(muster.Config()).items():
         if not isinstance(default, tuple):
             yield f"defaults.{name}", float(default)
-    plain = {name: types[1:] for name, types in host.PLAIN.items()}
-    for name, parameters in (host.CHECKED | plain).items():
+    plain = {name: types[1:] for name, types in (host.PLAIN | all_reduce.PLAIN).items()}
+    for name, parameters in (host.CHECKED | all_reduce.CHECKED | plain).items():
         yield f"widths({name})", int("0" + "".join(str(ctypes.sizeof(p)) for p in parameters))
 
 
@@ -69,6 +71,7 @@ def literal(value):
 
 def test_the_host_declarations_are_the_headers():
     source = """
+        #include <muster/all_reduce.h>
         #include <muster/muster.h>
         #include <muster_device.h>
         constexpr muster_config_t defaults = MUSTER_CONFIG_INITIALIZER;
@@ -85,6 +88,7 @@ def test_the_host_declarations_are_the_headers():
             *compiler,
             "-std=c++17",
             f"-I{_files.find('muster_device.h').parent}",
+            f"-I{Path(__file__).parents[2] / 'collectives/include'}",
             "-fsyntax-only",
             "-xc++",
             "-",

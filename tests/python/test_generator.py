@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 DEVICE = "wrappers/c/muster_device.h"
 HOST = "include/muster/muster.h"
+ALL_REDUCE = "collectives/include/muster/all_reduce.h"
 CONSTANTS = "include/muster/constants.h"
 PYTHON = "wrappers/python/muster/_generated"
 RUST = "wrappers/rust/src/sys.rs"
@@ -33,7 +34,7 @@ class Changed(unittest.TestCase):
         self.root = Path(tempfile.mkdtemp())
         self.addCleanup(shutil.rmtree, self.root)
         shutil.copytree(ROOT / PYTHON, self.root / PYTHON)
-        for name in (DEVICE, HOST, CONSTANTS, RUST):
+        for name in (DEVICE, HOST, ALL_REDUCE, CONSTANTS, RUST):
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, self.root / name)
 
@@ -87,11 +88,21 @@ class Changed(unittest.TestCase):
             host["CHECKED"]["muster_new"], [ctypes.POINTER(type(new)), ctypes.c_void_p]
         )
 
+    def test_each_library_gets_only_its_own_functions(self):
+        self.insert(ALL_REDUCE, "MUSTER_API muster_result_t muster_new(muster_op_t op);")
+        self.regenerate()
+        host, all_reduce = (
+            runpy.run_path(str(self.root / PYTHON / name))["CHECKED"]
+            for name in ("host.py", "all_reduce.py")
+        )
+        self.assertEqual(all_reduce["muster_new"], [ctypes.c_int])
+        self.assertFalse(host.keys() & all_reduce.keys())
+
     def test_what_has_no_translation_is_named(self):
         for header, text, message in [
             (DEVICE, "void muster_new(uint32_t* word);", "word of muster_new is not a plain"),
             (HOST, "typedef struct { int odd : 3; } muster_new_t;", r"muster.h:\d+.*odd : 3"),
-            (HOST, "void muster_new(long double x);", "muster.h uses long double"),
+            (HOST, "void muster_new(long double x);", "a header uses long double"),
             (HOST, "void muster_new(unknown_t x);", r"^bindings: .*muster.h:\d+"),
         ]:
             with self.subTest(text):

@@ -1,8 +1,10 @@
 """Barriers for GPU kernels on NCCL's device API.
 
-This module is the host side. Kernels use `muster.triton` or `muster.numba`.
+This module is the host side. Kernels use `muster.triton` or `muster.numba`, and PyTorch
+programs `muster.torch`.
 """
 
+from muster._all_reduce import AllReduce, Crossings
 from muster._barriers import Barriers
 from muster._buffer import Buffer
 from muster._comm import Comm, enable_transport
@@ -21,7 +23,7 @@ from muster._errors import (
     VersionError,
 )
 from muster._files import install_prefix
-from muster._generated.constants import GinConnections, Refusal, WaitKind
+from muster._generated.constants import Algorithm, GinConnections, Op, Refusal, WaitKind
 from muster._monitor import Monitor
 from muster._report import StatusReport
 from muster._roll_call import Stall, find_absent
@@ -46,11 +48,14 @@ __all__ = [
     "EVERY_PEER",
     "NO_TIMEOUT",
     "AbortedError",
+    "Algorithm",
+    "AllReduce",
     "Barriers",
     "BrokenError",
     "Buffer",
     "Comm",
     "Config",
+    "Crossings",
     "CudaError",
     "Cue",
     "Error",
@@ -64,6 +69,7 @@ __all__ = [
     "MismatchError",
     "Monitor",
     "NcclError",
+    "Op",
     "Order",
     "PeerError",
     "Refusal",

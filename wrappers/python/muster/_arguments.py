@@ -3,8 +3,9 @@
 import ctypes
 import math
 import operator
-from typing import Any
+from typing import Any, TypeVar
 
+from muster._constant import Constant
 from muster._errors import InvalidArgumentError
 from muster._generated.constants import MUSTER_NO_TIMEOUT
 from muster._mix_ups import warn_of_mix_up
@@ -12,6 +13,8 @@ from muster._mix_ups import warn_of_mix_up
 INT32 = range(-(2**31), 2**31)
 UINT32 = range(2**32)
 UINT64 = range(2**64)
+
+_Kind = TypeVar("_Kind", bound=Constant)
 
 
 def with_no_negative_timeout(name: str, number: int) -> int:
@@ -31,6 +34,16 @@ def integer(name: str, value: Any, allowed: range = INT32) -> int:
             f"{name} is {number}, outside {allowed.start} to {allowed.stop - 1}"
         )
     return number
+
+
+def member(name: str, value: Any, kind: type[_Kind]) -> _Kind:
+    """Takes a member of `kind`, or its name in any case."""
+    warn_of_mix_up(name, type(value))
+    try:
+        return kind[value.strip().upper()] if isinstance(value, str) else kind(value)
+    except (KeyError, ValueError):
+        choices = ", ".join(choice.name.lower() for choice in kind)
+        raise InvalidArgumentError(f"{name} is {value!r}, not one of {choices}") from None
 
 
 def nccl_address(source: Any) -> int:
@@ -94,11 +107,16 @@ def launch_shape(kernel: Any, threads: Any, shared_bytes: Any) -> tuple[int, int
     )
 
 
-def words(name: str, array: Any) -> tuple[int, int]:
-    """The address of a contiguous device array, and its length in 32-bit words."""
-    interface = getattr(array, "__cuda_array_interface__", None)
+def array_interface(name: str, array: Any) -> dict[str, Any]:
+    interface: dict[str, Any] | None = getattr(array, "__cuda_array_interface__", None)
     if interface is None:
         raise InvalidArgumentError(f"{name} must be a device array, not a {type(array).__name__}")
+    return interface
+
+
+def words(name: str, array: Any) -> tuple[int, int]:
+    """The address of a contiguous device array, and its length in 32-bit words."""
+    interface = array_interface(name, array)
     size = int(interface["typestr"][2:]) * math.prod(interface["shape"])
     if interface.get("strides") is not None or size % 4 != 0:
         raise InvalidArgumentError(f"{name} must be contiguous, and a whole number of 32-bit words")

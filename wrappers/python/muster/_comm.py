@@ -102,6 +102,7 @@ class Comm(Monitored):
         self._nccl = nccl
         self._owns_nccl = False
         self._buffers: list[Buffer] = []
+        self._dependents = contextlib.ExitStack()  # closes what must not outlive it
         self._handle = ctypes.c_void_p(handle)
         self._info = info = host.muster_comm_info_initializer()
         library().muster_comm_info(self._handle, ctypes.byref(info))
@@ -280,6 +281,7 @@ class Comm(Monitored):
         if self.closed:
             return
         _cuda.synchronize(self.cuda_device)
+        self._dependents.close()
         for buffer in self._buffers:
             buffer.close()
         with self._closing() as unread:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from muster._arguments import INT32, integer
+from muster._arguments import INT32, integer, member
 from muster._errors import InvalidArgumentError
 from muster._generated import host
 from muster._generated.constants import MUSTER_TEAM_REPEATED, GinConnections
 from muster._library import library
-from muster._mix_ups import warn_of_mix_up
 
 
 class TeamShape(NamedTuple):
@@ -65,15 +64,6 @@ class Config:
     """Indices for grid barriers, on each hierarchy."""
 
 
-def _connections(gin: GinConnections | str) -> GinConnections:
-    warn_of_mix_up("gin", type(gin))
-    try:
-        return GinConnections[gin.strip().upper()] if isinstance(gin, str) else GinConnections(gin)
-    except (KeyError, ValueError):
-        choices = ", ".join(choice.name.lower() for choice in GinConnections)
-        raise InvalidArgumentError(f"gin is {gin!r}, not one of {choices}") from None
-
-
 def _shapes(name: str, given: Any, shape: type[TeamShape | HierarchyShape]) -> list[Any]:
     try:
         return [shape(*entry) for entry in given]
@@ -99,7 +89,7 @@ def to_struct(config: Config) -> host.muster_config_t:
     ]
     struct = host.muster_config_initializer()
     struct.nccl_version = library().muster_built_with_nccl()
-    struct.gin = _connections(config.gin)
+    struct.gin = member("gin", config.gin, GinConnections)
     struct.stall_seconds = config.stall_seconds
     struct.teams = (host.muster_team_shape_t * len(teams))(*teams)
     struct.team_count = len(teams)

@@ -1,6 +1,7 @@
 """The few CUDA driver calls that the package makes itself."""
 
 import contextlib
+import ctypes
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -81,6 +82,16 @@ def synchronize(device: int) -> None:
         _call("cuCtxSynchronize")
     finally:
         _call("cuCtxPopCurrent")
+
+
+def write_word(address: int, value: int, stream: int) -> None:
+    _call("cuMemsetD32Async", address, value, 1, stream)
+
+
+def read_word(address: int) -> int:
+    word = ctypes.c_uint32()
+    _call("cuMemcpyDtoH", ctypes.addressof(word), address, ctypes.sizeof(word))
+    return word.value
 
 
 @contextlib.contextmanager

@@ -13,10 +13,11 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from muster import _cuda, _files, _nccl
+from muster._all_reduce import AllReduce
 from muster._comm import Comm, enable_transport
 from muster._config import Config
 from muster._errors import Error, UnsupportedError
-from muster._library import library
+from muster._library import COLLECTIVES, collectives, library
 
 OK, ABSENT, FAILED = "ok", "absent", "FAILED"
 
@@ -36,6 +37,11 @@ def _nccl_version() -> str:
 def _muster_version() -> str:
     version, nccl = library().muster_version().decode(), library().muster_built_with_nccl()
     return f"{version} in {_files.install_prefix()}, built against NCCL {_nccl.dotted(nccl)}"
+
+
+def _collectives() -> str:
+    collectives()
+    return str(_files.find(COLLECTIVES))
 
 
 def _checks() -> str:
@@ -77,6 +83,7 @@ def _installation() -> Iterator[Finding]:
     yield (nccl := _probe("NCCL", _nccl_version))
     if nccl.verdict == OK:
         yield _probe("Muster", _muster_version)
+        yield _probe("All-reduce", _collectives, ABSENT)
     yield _probe("GPUs", _gpus)
     triton = ("muster.triton", "triton", (3, 6), "'triton>=3.6'")
     numba = ("muster.numba", "numba-cuda", (0, 30), "'numba-cuda[cu13]>=0.30' 'numpy<2.5'")
@@ -93,6 +100,19 @@ def _meet(comm: Comm) -> str:
     return f"{comm.size} ranks met"
 
 
+def _reduce(comm: Comm) -> str:
+    with AllReduce(comm, timeout_ns=20 * 10**9) as all_reduce:
+        word = comm.allocate(1, "int32")
+        address = word.__cuda_array_interface__["data"][0]
+        with _cuda.finished_stream() as stream:
+            _cuda.write_word(address, comm.rank + 1, stream)
+            all_reduce(stream, word)
+        all_reduce.check()
+    if (total := _cuda.read_word(address)) != comm.size * (comm.size + 1) // 2:
+        raise Error(f"the sum of 1 to {comm.size} came out as {total}")
+    return f"{comm.size} ranks summed"
+
+
 def _trial(nccl: int) -> Iterator[Finding]:
     """Collective."""
     with Comm(nccl, Config(multimem=True)) as comm:
@@ -106,6 +126,8 @@ def _trial(nccl: int) -> Iterator[Finding]:
             )
             yield Finding(ABSENT, "Multimem", advice)
         yield _probe("Barrier", lambda: _meet(comm))
+        if _probe("All-reduce", collectives).verdict == OK:
+            yield _probe("Sum", lambda: _reduce(comm))
 
     def gin_backend() -> str:
         with Comm(nccl, Config(gin="automatic" if comm.gin_backend else "rail")) as connected:

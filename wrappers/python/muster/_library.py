@@ -1,11 +1,14 @@
-"""libmuster.so, with the declarations of muster.h."""
+"""libmuster.so and libmuster_collectives.so, with the declarations of their headers."""
 
 import ctypes
 import functools
+from types import ModuleType
 from typing import Any
 
 from muster import _errors, _files, _nccl
-from muster._generated import constants, host
+from muster._generated import all_reduce, constants, host
+
+COLLECTIVES = "libmuster_collectives.so.0"
 
 # The other results raise the base class.
 _ERRORS: dict[int, type[_errors.Error]] = {
@@ -20,17 +23,8 @@ _ERRORS: dict[int, type[_errors.Error]] = {
 }
 
 
-def _raise_on_error(result: Any, _function: object, _arguments: object) -> Any:
-    if result != constants.MUSTER_SUCCESS:
-        message = library().muster_last_error().decode(errors="replace")
-        raise _ERRORS.get(result, _errors.Error)(message)
-
-
-@functools.cache
-def library() -> ctypes.CDLL:
-    """Loaded on first use, so that an `import torch` after `import muster` still picks the NCCL."""
-    _nccl.require_supported()
-    path = _files.find("libmuster.so.0")
+def _load(file: str, declarations: ModuleType, last_error: str) -> ctypes.CDLL:
+    path = _files.find(file)
     try:
         loaded = ctypes.CDLL(str(path))
     except OSError as error:
@@ -38,15 +32,35 @@ def library() -> ctypes.CDLL:
             f"cannot load {path} beside NCCL {_nccl.dotted(_nccl.version())} ({error}): build "
             "Muster on this system, against this NCCL or an older one"
         ) from None
-    if missing := [name for name in host.CHECKED | host.PLAIN if not hasattr(loaded, name)]:
+    names = declarations.CHECKED | declarations.PLAIN
+    if missing := [name for name in names if not hasattr(loaded, name)]:
         raise _errors.VersionError(
             f"{path} has no {missing[0]}, so it is older than this Python package: build it "
             "again, or correct MUSTER_ROOT"
         )
-    for name, parameters in host.CHECKED.items():
+
+    def raise_on_error(result: Any, _function: object, _arguments: object) -> Any:
+        if result != constants.MUSTER_SUCCESS:
+            message = getattr(loaded, last_error)().decode(errors="replace")
+            raise _ERRORS.get(result, _errors.Error)(message)
+
+    for name, parameters in declarations.CHECKED.items():
         function = getattr(loaded, name)
-        function.argtypes, function.errcheck = parameters, _raise_on_error
-    for name, (result, *rest) in host.PLAIN.items():
+        function.argtypes, function.errcheck = parameters, raise_on_error
+    for name, (result, *rest) in declarations.PLAIN.items():
         function = getattr(loaded, name)
         function.argtypes, function.restype = rest, result
     return loaded
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Loaded on first use, so that an `import torch` after `import muster` still picks the NCCL."""
+    _nccl.require_supported()
+    return _load("libmuster.so.0", host, "muster_last_error")
+
+
+@functools.cache
+def collectives() -> ctypes.CDLL:
+    library()  # first, so that both use the same libmuster and NCCL
+    return _load(COLLECTIVES, all_reduce, "muster_all_reduce_last_error")

@@ -7,24 +7,28 @@ import warnings
 
 from muster._constant import Constant, Declared
 from muster._generated.constants import (
+    Algorithm,
     Cue,
     Fence,
     FlagRole,
     GinConnections,
     GinContext,
     Hierarchy,
+    Op,
     Order,
     Team,
 )
 
 # By the name of a parameter or a setting. The others take plain numbers.
 _KINDS: dict[str, type[Constant]] = {
+    "algorithm": Algorithm,
     "context": GinContext,
     "cue": Cue,
     "fence": Fence,
     "gin": GinConnections,
     "hierarchy": Hierarchy,
     "inner": Team,
+    "op": Op,
     "order": Order,
     "outer": Team,
     "role": FlagRole,

@@ -108,6 +108,9 @@ class muster_comm_info_t(ctypes.Structure):
         ("gin_contexts", ctypes.c_int32),
         ("device_handle", ctypes.c_uint64),
         ("monitor", ctypes.c_void_p),
+        ("resets", ctypes.c_uint64),
+        ("ranks_on_gpu", ctypes.c_int32),
+        ("sms", ctypes.c_int32),
     )
 
 
@@ -124,6 +127,20 @@ class muster_window_info_t(ctypes.Structure):
         ("lsa_rank", ctypes.c_int32),
         ("serial", ctypes.c_uint32),
     )
+
+
+class muster_buffer_position_t(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", ctypes.c_size_t),
+        ("window", muster_window_info_t),
+        ("offset", ctypes.c_size_t),
+        ("bytes", ctypes.c_size_t),
+        ("number", ctypes.c_uint64),
+    )
+
+
+def muster_buffer_position_initializer() -> muster_buffer_position_t:
+    return muster_buffer_position_t(struct_size=ctypes.sizeof(muster_buffer_position_t))
 
 
 class muster_flags_t(ctypes.Structure):
@@ -198,6 +215,7 @@ CHECKED: dict[str, list[Any]] = {
     "muster_comm_device": [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t],
     "muster_comm_reset": [ctypes.c_void_p],
     "muster_comm_reset_all": [ctypes.c_void_p, ctypes.c_size_t],
+    "muster_comm_gather": [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p],
     "muster_comm_resident_ctas": [
         ctypes.c_void_p,
         ctypes.c_void_p,
@@ -220,7 +238,16 @@ CHECKED: dict[str, list[Any]] = {
         ctypes.c_void_p,
         ctypes.c_void_p,
     ],
+    "muster_comm_reserve_isolated": [
+        ctypes.c_void_p,
+        ctypes.c_char_p,
+        ctypes.c_int,
+        ctypes.c_void_p,
+        ctypes.c_void_p,
+    ],
+    "muster_barriers_release": [ctypes.c_void_p],
     "muster_barriers_device": [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t],
+    "muster_barriers_status_words": [ctypes.c_void_p, ctypes.c_void_p],
     "muster_buffer_allocate": [
         ctypes.c_void_p,
         ctypes.c_size_t,
@@ -239,6 +266,11 @@ CHECKED: dict[str, list[Any]] = {
     "muster_buffer_free": [ctypes.c_void_p],
     "muster_buffer_clear_on_reset": [ctypes.c_void_p],
     "muster_window_info": [ctypes.c_void_p, ctypes.c_void_p, ctypes.POINTER(muster_window_info_t)],
+    "muster_buffer_find": [
+        ctypes.c_void_p,
+        ctypes.c_void_p,
+        ctypes.POINTER(muster_buffer_position_t),
+    ],
     "muster_stream_barrier": [
         ctypes.c_void_p,
         ctypes.c_void_p,
