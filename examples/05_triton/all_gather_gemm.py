@@ -8,9 +8,9 @@ A rank sends its shard to its peers, and multiplies by it while theirs are on th
 """
 
 import argparse
-import itertools
 import os
-from collections.abc import Callable
+import sys
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -19,6 +19,9 @@ import triton.language as tl
 
 import muster
 import muster.triton as mt
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
+from graph_timing import microseconds
 
 M, K, N = tl.constexpr(128), tl.constexpr(4096), tl.constexpr(1024)
 BLOCK, DEPTH = tl.constexpr(64), tl.constexpr(128)  # a program's square of `out`; its step along K
@@ -97,27 +100,6 @@ def all_gather_gemm(
         tl.store(out + rows * N + columns, total)
     else:
         tl.atomic_max(failure, status.bits().to(tl.int32))  # graver statuses are larger
-
-
-def microseconds(work: Callable[[], object], calls: int = 100, replays: int = 11) -> float:
-    """For one call in a graph: the slowest rank's median."""
-    work()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        for _ in range(calls):
-            work()
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
-    dist.all_reduce(torch.zeros(1, device="cuda"))  # the ranks start together
-    torch.cuda.synchronize()
-    for event in events:
-        graph.replay()
-        event.record()
-    torch.cuda.synchronize()
-    times = [start.elapsed_time(end) * 1000 / calls for start, end in itertools.pairwise(events)]
-    slowest = torch.tensor(times, device="cuda").median()
-    dist.all_reduce(slowest, dist.ReduceOp.MAX)
-    return float(slowest)
 
 
 def run(comm: muster.Comm) -> dict[str, float]:

@@ -19,7 +19,7 @@ set(newest --modify PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/.deps/tri
 add_test(NAME python.host COMMAND ${MUSTER_RUN_PYTHON}
   "MUSTER_TEST_CXX=${CMAKE_CXX_COMPILER}|-I$<JOIN:${includes},|-I>"
   ${pytest} ${here}/test_host.py ${here}/test_cuda.py ${here}/test_declarations.py
-  ${here}/test_status.py)
+  ${here}/test_status.py ${here}/test_all_reduce_arguments.py)
 add_test(NAME python.numba COMMAND ${MUSTER_RUN_PYTHON} ${pytest} ${here}/test_numba.py)
 set(triton_tests ${here}/test_triton.py ${here}/test_triton_pipeline.py)
 add_test(NAME python.triton COMMAND ${MUSTER_RUN_PYTHON} ${pytest} ${triton_tests})
@@ -36,7 +36,7 @@ endif()
 function(add_gpu_test name)
   add_test(NAME python.${name} COMMAND ${MUSTER_RUN_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/launch ${ARGN})
   set_tests_properties(python.${name} PROPERTIES LABELS gpu TIMEOUT 600 RESOURCE_LOCK gpu
-    SKIP_REGULAR_EXPRESSION "this host has no GPU;(No module named|could not import) 'torch'")
+    SKIP_REGULAR_EXPRESSION "this host has no GPU;(No module named|could not import) '(torch|transformers)'")
 endfunction()
 
 set(examples ${PROJECT_SOURCE_DIR}/examples)
@@ -49,3 +49,4 @@ add_gpu_test(example_triton ${MUSTER_PYTHON} ${examples}/05_triton/triton_all_re
 add_gpu_test(example_numba ${MUSTER_PYTHON} ${examples}/06_numba/numba_all_reduce.py)
 add_gpu_test(example_pytorch ${here}/gpu/as_torchrun ${MUSTER_PYTHON} ${examples}/05_triton/fused_rms_norm.py)
 add_gpu_test(example_all_gather_gemm ${here}/gpu/as_torchrun ${MUSTER_PYTHON} ${examples}/05_triton/all_gather_gemm.py)
+add_gpu_test(example_llama ${here}/gpu/as_torchrun ${MUSTER_PYTHON} ${examples}/10_llama/llama.py)
