@@ -1,23 +1,19 @@
-// The benchmark's own kernels: its data, the check of a result, and the floor.
+// The benchmark's own kernels: its data, the check of a result, and a norm by itself.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
-#include "muster/device_comm.hpp"
+#include "call.hpp"
+#include "support/job.hpp"
 
 namespace muster::bench {
 
-/// Pseudo-random integers that differ by rank and seed. Their sum is exact in any order.
-void fill(cudaStream_t stream, float* input, std::size_t count, int rank, unsigned seed);
+/// Spoils the outputs, and fills the inputs with numbers that differ by rank and seed. They are so
+/// small and whole that their sum is exact in any order.
+void prepare(const Job& job, const Operands& operands, int rows, unsigned seed);
 
-/// Waits for the stream, and says whether `output` is the sum of what fill() gave the ranks.
-bool is_sum(cudaStream_t stream, const float* output, std::size_t count, int ranks, unsigned seed);
+/// Waits for the stream, and says whether the outputs follow from what prepare() gave the ranks.
+bool is_right(const Job& job, const Operands& operands, int rows, unsigned seed);
 
-/// A launch and one flight: a warp's barrier with no ordering and no data.
-void meet(cudaStream_t stream, const DeviceComm& comm, std::uint32_t barrier);
-
-/// Copies on as many CTAs as the bytes can use, rounded up to 16.
-void copy(cudaStream_t stream, void* target, const void* source, std::size_t bytes);
+/// Adds the residual to the sums in the output, and normalises them there.
+void add_and_normalize(const Job& job, const Operands& operands, int rows);
 
 }  // namespace muster::bench

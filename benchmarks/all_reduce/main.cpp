@@ -1,189 +1,233 @@
-// Times the all-reduce of examples/04_all_reduce beside ncclAllReduce. docs/all-reduce.md gives the
+// Times Muster's all-reduce beside NCCL's, FlashInfer's and vLLM's. docs/all-reduce.md gives the
 // method.
 #include <algorithm>
-#include <functional>
 #include <map>
+#include <memory>
 #include <string>
+#include <tuple>
+#include <utility>
 #include <vector>
 
-#include "all_reduce.hpp"
 #include "kernels.hpp"
+#include "muster/all_reduce.hpp"
+#include "peers.hpp"
 #include "support/nccl_peer.hpp"
 #include "support/run.hpp"
+#include "watchdog.hpp"
 
 namespace muster::bench {
 namespace {
 
-using all_reduce::AllReduce;
-using all_reduce::Choice;
-using all_reduce::Kernel;
+using Contenders = std::vector<Contender>;
 
-constexpr std::size_t kib = 1 << 10;
-constexpr std::size_t mib = 1 << 20;
-constexpr std::size_t largest = 64 * mib;
-constexpr int default_ctas = all_reduce::Tuning{}.max_ctas;
-/// The most that NCCL's kernels take.
-constexpr int most_ctas = 64;
+constexpr int rows_in_mib = (1 << 20) / row_bytes;
 
-std::vector<std::size_t> sizes() {
-  std::vector<std::size_t> list{8, 64, 256};
-  for (std::size_t bytes = kib; bytes <= largest; bytes *= 2) list.push_back(bytes);
-  return list;
+std::string in_units(int rows) {
+  return rows >= rows_in_mib ? std::to_string(rows / rows_in_mib) + " MiB"
+                             : std::to_string(rows * row_bytes / 1024) + " KiB";
 }
 
-std::string in_units(std::size_t bytes) {
-  if (bytes >= mib) return std::to_string(bytes / mib) + " MiB";
-  return bytes >= kib ? std::to_string(bytes / kib) + " KiB" : std::to_string(bytes) + " B";
+void append(Contenders& list, const Contenders& more) {
+  list.insert(list.end(), more.begin(), more.end());
 }
 
-/// NCCL with graph mixing and without. Groups that run it alike share its timings.
-struct Rival {
-  struct Timings {
-    std::map<std::string, std::vector<double>> samples;  ///< by variant
-    int ctas = 0;
-  };
-
-  Rival(const Job& job, const Buffer<float>& buffer, int ctas)
-      : mixing(job, buffer.data(), buffer.size(), {.ctas = ctas}),
-        no_mixing(job, buffer.data(), buffer.size(), {.graph_mixing = false, .ctas = ctas}) {}
-
-  NcclPeer mixing;
-  NcclPeer no_mixing;
-  std::map<std::size_t, Timings> by_size;
-};
+std::unique_ptr<Element, decltype(&cudaFree)> allocate_ordinary(std::size_t count) {
+  void* data = nullptr;
+  check(cudaMalloc(&data, count * sizeof(Element)));
+  return {static_cast<Element*>(data), cudaFree};
+}
 
 class Benchmark {
  public:
   Benchmark(const Job& job, Report& report)
       : job_(job),
         report_(report),
-        comm_(job.nccl, {.barriers = default_ctas + most_ctas + 1, .multimem = true}),
-        buffer_(comm_.allocate<float>(2 * largest / sizeof(float))),
-        input_(buffer_.device()),
-        output_(input_ + largest / sizeof(float)),
-        nccl_(job, buffer_, 0),
-        plain_(comm_),
-        wide_(comm_, {.tuning = {.max_ctas = most_ctas}, .first_barrier = default_ctas}) {}
-
-  /// Both as they come.
-  void defaults(const std::string& group) {
-    const std::vector<double> flight = job_.time_in_graph(
-        calls(0), [&] { meet(job_.stream, comm_.device(), default_ctas + most_ctas); });
-    for (const std::size_t bytes : sizes()) {
-      time_nccl(group, bytes, nccl_);
-      time_muster(group, "Muster", bytes, plain_, {});
-      add(group, "floor", bytes, floor(bytes, flight));
-    }
+        comm_(job.nccl, {.multimem = true}),
+        reduce_(comm_, {.timeout = Timeout::seconds(5)}),
+        buffer_(comm_.allocate<Element>(2 * most_elements)),
+        memory_(allocate_ordinary(4 * most_elements + hidden_size)),
+        symmetric_{buffer_.data(), buffer_.data() + most_elements},
+        ordinary_{memory_.get(), memory_.get() + most_elements} {
+#ifdef MUSTER_BENCHMARK_PEERS
+    if (has_teams()) return;
+    peers_ = flashinfer_kernels(job, comm_, {ordinary_, with_norm(ordinary_)});
+    append(peers_, vllm_kernels(job, comm_, buffer_, {symmetric_, ordinary_}));
+#endif
   }
 
-  /// At each size, Muster gets as many CTAs as NCCL took.
-  void equal_ctas(const std::string& group, Rival& nccl) {
-    for (const std::size_t bytes : sizes()) {
-      const int ctas = std::min(time_nccl(group, bytes, nccl), most_ctas);
-      time_muster(group, "Muster", bytes, wide_, {.ctas = ctas});
-      report_.add({group + ", count", in_units(bytes), "both", "CTAs", static_cast<double>(bytes)},
-                  {static_cast<double>(ctas)});
-    }
-  }
-  void equal_ctas(const std::string& group) { equal_ctas(group, nccl_); }
+  bool has_teams() const { return comm_.lsa_size() != comm_.size(); }
 
-  /// NCCL is asked to take the number that is Muster's most by default.
-  void fixed_ctas(const std::string& group) {
-    Rival nccl(job_, buffer_, default_ctas);
-    equal_ctas(group, nccl);
+  void symmetric(const std::string& group) {
+    // FlashInfer has no use for a symmetric buffer, so it is timed once for both groups.
+    Contenders rivals = peers("FlashInfer", ordinary_);
+    append(rivals, peers("vLLM", symmetric_));
+    append(rivals, nccl());
+    contest(group, muster("Muster", symmetric_), rivals);
   }
 
-  /// Each kernel by itself, to show where one should give way to the next.
-  void kernels(const std::string& group) {
-    if (comm_.lsa_size() != comm_.size()) return;
-    std::vector<Kernel> choices{Kernel::flag_in_data, Kernel::one_shot, Kernel::two_shot};
-    if (comm_.device().has_multimem()) choices.push_back(Kernel::multimem);
-    for (const std::size_t size : {1, 16, 32, 64, 96, 128, 160, 192, 256, 512, 1024}) {
-      for (const Kernel kernel : choices)
-        time_muster(group, name(kernel), size * kib, plain_, {kernel});
+  void ordinary(const std::string& group) {
+    contest(group, muster("Muster", ordinary_), peers("", ordinary_));
+  }
+
+  void fused(const std::string& group) {
+    const Operands operands = with_norm(ordinary_);
+    const auto two_kernels = [this, operands](int rows) {
+      reduce_(job_.stream, operands.input, operands.output, std::size_t{hidden_size} * rows);
+      add_and_normalize(job_, operands, rows);
+    };
+    contest(group, muster("Muster", operands), peers("", operands));
+    measure(group, {"Muster, two kernels", operands, two_kernels});
+    measure(group, muster("Muster, symmetric", with_norm(symmetric_)));
+    report_.compare({"fused, two kernels", group, "Muster", {"Muster, two kernels"}});
+  }
+
+  void teams(const std::string& group) { contest(group, muster("Muster", symmetric_), nccl()); }
+
+  /// Each by itself, to show where one should give way to the next.
+  void algorithms(const std::string& group) {
+    std::vector<std::tuple<std::string, Algorithm, Operands>> all{
+        {"one-shot", Algorithm::one_shot, ordinary_},
+        {"two-shot", Algorithm::two_shot, ordinary_},
+        {"staged", Algorithm::staged, ordinary_},
+        {"pull-one-shot", Algorithm::pull_one_shot, symmetric_},
+        {"pull-two-shot", Algorithm::pull_two_shot, symmetric_},
+        {"direct", Algorithm::direct, symmetric_}};
+    if (comm_.device().has_multimem())
+      all.emplace_back("multimem", Algorithm::multimem, symmetric_);
+    for (const auto& [name, algorithm, operands] : all) {
+      measure(group, muster(name, operands, algorithm));
+      measure(group + ", fused", muster(name, with_norm(operands), algorithm));
+      // A CTA for each 4 KiB, on half of the SMs at most.
+      const auto narrow = [&](int rows) {
+        call(operands, rows, {algorithm, std::max(1, std::min(2 * rows, job_.sms / 2))});
+      };
+      measure(group + ", fewer CTAs", {name + ", few", operands, narrow, 1, 2 * rows_in_mib});
     }
   }
 
  private:
-  static int calls(std::size_t bytes) {
-    return bytes <= 256 * kib ? 100 : bytes <= 4 * mib ? 40 : 8;
+  Operands with_norm(Operands operands) const {
+    operands.residual = memory_.get() + 2 * most_elements;
+    operands.residual_output = operands.residual + most_elements;
+    operands.weight = operands.residual_output + most_elements;
+    return operands;
   }
 
-  void add(const std::string& group, const std::string& variant, std::size_t bytes,
-           std::vector<double> samples) {
-    report_.add({group, in_units(bytes), variant, "us", static_cast<double>(bytes)},
-                std::move(samples));
+  void call(const Operands& operands, int rows, AllReduceChoice choice) const {
+    const std::size_t count = std::size_t{hidden_size} * rows;
+    if (!operands.has_norm())
+      return reduce_(job_.stream, operands.input, operands.output, count, Op::sum, choice);
+    const RmsNorm<Element> norm{hidden_size, operands.residual, operands.residual_output,
+                                operands.weight, epsilon};
+    reduce_(job_.stream, operands.input, operands.output, count, norm, choice);
   }
 
-  /// Times `enqueue` on fresh data, and checks what its last call left.
-  std::vector<double> time(const std::string& variant, std::size_t bytes,
-                           const std::function<void()>& enqueue) {
-    const std::size_t count = bytes / sizeof(float);
-    fill(job_.stream, input_.local(), count, job_.rank, ++seed_);
-    check(cudaMemsetAsync(output_.local(), 0xFF, bytes, job_.stream));
-    std::vector<double> samples = job_.time_in_graph(calls(bytes), enqueue);
-    if (!is_sum(job_.stream, output_.local(), count, job_.size, seed_)) {
-      fail(variant + " gave a wrong sum of " + in_units(bytes));
+  Contender muster(const std::string& variant, const Operands& operands,
+                   Algorithm algorithm = Algorithm::automatic) const {
+    return {variant, operands, [=, this](int rows) { call(operands, rows, {algorithm}); }};
+  }
+
+  Contenders peers(const std::string& prefix, const Operands& operands) const {
+    Contenders chosen = peers_;
+    std::erase_if(chosen, [&](const Contender& peer) {
+      return !peer.variant.starts_with(prefix) || peer.operands != operands;
+    });
+    return chosen;
+  }
+
+  Contenders nccl() const {
+    Contenders both;
+    for (const bool graph_mixing : {true, false}) {
+      const auto peer = std::make_shared<NcclPeer>(job_, buffer_.data(), buffer_.size(),
+                                                   NcclPeer::Settings{graph_mixing});
+      const auto enqueue = [peer](int rows) { peer->enqueue(std::size_t{hidden_size} * rows); };
+      both.push_back({peer->variant("NCCL"), symmetric_, enqueue});
+      if (has_teams()) continue;
+      job_.time([&] { enqueue(most_rows); });
+      if (peer->inspect(most_elements) > job_.sms) fail("NCCL takes more than its share of SMs");
     }
-    return samples;
+    return both;
   }
 
-  void time_muster(const std::string& group, const std::string& variant, std::size_t bytes,
-                   const AllReduce& reduce, Choice choice) {
-    add(group, variant, bytes, time(variant, bytes, [&] {
-          reduce(job_.stream, input_, output_, bytes / sizeof(float), all_reduce::Op::sum, choice);
-        }));
-  }
-
-  /// Returns the number of CTAs that NCCL took.
-  int time_nccl(const std::string& group, std::size_t bytes, Rival& nccl) {
-    const std::size_t count = bytes / sizeof(float);
-    Rival::Timings& timings = nccl.by_size[bytes];
-    for (const NcclPeer* peer : {&nccl.mixing, &nccl.no_mixing}) {
-      const std::string variant = peer->variant("NCCL");
-      if (!timings.samples.contains(variant)) {
-        timings.samples[variant] = time(variant, bytes, [&] { peer->enqueue(count); });
-        timings.ctas = peer->inspect(count);
-      }
-      add(group, variant, bytes, timings.samples[variant]);
+  void contest(const std::string& group, const Contender& own, const Contenders& rivals) {
+    Comparison comparison{group, group, own.variant};
+    measure(group, own);
+    for (const Contender& rival : rivals) {
+      measure(group, rival);
+      comparison.rivals.push_back(rival.variant);
     }
-    return timings.ctas;
+    report_.compare(std::move(comparison));
   }
 
-  /// The longer of a flight, and of every rank copying the bytes from its neighbour at once.
-  std::vector<double> floor(std::size_t bytes, const std::vector<double>& flight) {
-    const float* source = input_.peer((comm_.lsa_rank() + 1) % comm_.lsa_size());
-    std::vector<double> samples = job_.time_in_graph(
-        calls(bytes), [&] { copy(job_.stream, output_.local(), source, bytes); });
-    for (std::size_t i = 0; i < samples.size(); ++i) samples[i] = std::max(samples[i], flight[i]);
-    return samples;
+  void measure(const std::string& group, const Contender& contender) {
+    for (int rows = contender.fewest_rows; rows <= contender.row_limit; rows *= 2) {
+      const auto [entry, is_new] =
+          timed_.try_emplace({contender.variant, contender.operands, rows});
+      if (is_new) entry->second = time(group, contender, rows);
+      if (entry->second.empty()) continue;
+      const auto bytes = static_cast<double>(rows * row_bytes);
+      report_.add({group, in_units(rows), contender.variant, "us", bytes}, entry->second);
+    }
+  }
+
+  /// Times it on fresh data. Gives no samples if its last call left a wrong result on any rank.
+  std::vector<double> time(const std::string& group, const Contender& contender, int rows) {
+    const std::string what = group + ": " + contender.variant + " on " + in_units(rows);
+    const Watchdog watchdog(what, std::chrono::seconds(10 + job_.options.samples));
+    const int calls = (rows <= rows_in_mib / 2   ? 100
+                       : rows <= 2 * rows_in_mib ? 50
+                                                 : 20) /
+                      (has_teams() ? 5 : 1);
+    prepare(job_, contender.operands, rows, ++seed_);
+    std::vector<double> samples;
+    try {
+      samples = job_.time_in_graph(calls, [&] { contender.enqueue(rows); });
+    } catch (const Error& error) {
+      fail(what + ": " + error.what());
+    }
+    if (!reduce_.status()) fail(what + ": " + comm_.status().message);
+    if (Job::largest(is_right(job_, contender.operands, rows, seed_) ? 0 : 1) == 0) return samples;
+    report_.reject(what + " gave a wrong result");
+    return {};
   }
 
   const Job& job_;
   Report& report_;
   Comm comm_;
-  Buffer<float> buffer_;
-  Symmetric<float> input_;
-  Symmetric<float> output_;
-  Rival nccl_;
-  AllReduce plain_;
-  AllReduce wide_;
+  AllReduce reduce_;
+  Buffer<Element> buffer_;
+  std::unique_ptr<Element, decltype(&cudaFree)> memory_;
+  Operands symmetric_;
+  Operands ordinary_;
+  Contenders peers_;
+  std::map<std::tuple<std::string, Operands, int>, std::vector<double>> timed_;
   unsigned seed_ = 0;
 };
+
+void run_groups(const Job& job, Report& report) {
+  using Groups = std::vector<std::pair<std::string, void (Benchmark::*)(const std::string&)>>;
+  Benchmark benchmark(job, report);
+  Groups groups{{"symmetric", &Benchmark::symmetric},
+                {"ordinary", &Benchmark::ordinary},
+                {"fused", &Benchmark::fused}};
+  if (!job.options.only.empty()) groups.emplace_back("algorithms", &Benchmark::algorithms);
+  if (benchmark.has_teams()) groups = {{"teams", &Benchmark::teams}};
+  for (const std::string& name : job.options.only) {
+    if (std::ranges::count(groups, name, &Groups::value_type::first) == 0)
+      fail("no group '" + name + "' runs on these LSA teams: see --help");
+  }
+  for (const auto& [name, measure] : groups) {
+    if (job.wants(name)) (benchmark.*measure)(name);
+  }
+  Job::rendezvous();
+}
 
 }  // namespace
 }  // namespace muster::bench
 
 int main(int argc, char** argv) {
-  using namespace muster::bench;
   const char* description =
-      "Times all-reduces. Groups: 'default', 'equal CTAs', 'fixed CTAs' and 'kernels'.";
-  return run(argc, argv, "all_reduce", description, [](const Job& job, Report& report) {
-    Benchmark benchmark(job, report);
-    if (job.wants("default")) benchmark.defaults("default");
-    if (job.wants("equal CTAs")) benchmark.equal_ctas("equal CTAs");
-    if (job.wants("fixed CTAs")) benchmark.fixed_ctas("fixed CTAs");
-    if (job.wants("kernels")) benchmark.kernels("kernels");
-    Job::rendezvous();
-  });
+      "Times all-reduces of bfloat16. Groups on one LSA team: 'symmetric', 'ordinary', 'fused', "
+      "and 'algorithms' if --only names it. On several: 'teams'.";
+  return muster::bench::run(argc, argv, "all_reduce", description, muster::bench::run_groups);
 }

@@ -30,6 +30,14 @@ void take_share_of_cpus(int share, int shares) {
   sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
+/// Before NCCL reads its environment. A lower limit stays.
+void limit_nccl_ctas(int ctas) {
+  const char* given = std::getenv("NCCL_MAX_CTAS");
+  constexpr long most_in_nccl = 64;
+  const long limit = given != nullptr ? std::strtol(given, nullptr, 10) : most_in_nccl;
+  if (limit > ctas) setenv("NCCL_MAX_CTAS", std::to_string(ctas).c_str(), 1);
+}
+
 }  // namespace
 
 void fail(const std::string& why) {
@@ -66,6 +74,9 @@ Job::Job(Options chosen) : options(std::move(chosen)) {
   check(cudaGetDeviceCount(&devices));
   check(cudaSetDevice(host_rank % devices));
   ranks_per_gpu = (host_size + devices - 1) / devices;
+  check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, host_rank % devices));
+  sms /= ranks_per_gpu;
+  if (ranks_per_gpu > 1) limit_nccl_ctas(sms);
   // With a GPU each, NCCL itself places a rank's threads beside its GPU.
   if (ranks_per_gpu > 1) take_share_of_cpus(host_rank, host_size);
 

@@ -51,6 +51,7 @@ class Job {
   int rank = 0;
   int size = 0;
   int ranks_per_gpu = 1;
+  int sms = 0;  ///< this rank's share of its GPU's
   ncclComm_t nccl = nullptr;
   cudaStream_t stream = nullptr;
 };

@@ -20,18 +20,20 @@ void call_driver(const char* name, Arguments... arguments) {
 
 }  // namespace
 
-NcclPeer::NcclPeer(const Job& job, float* buffer, std::size_t count, Settings settings)
+NcclPeer::NcclPeer(const Job& job, void* buffer, std::size_t count, ncclDataType_t type,
+                   std::size_t element_bytes, Settings settings)
     : job_(job),
       input_(buffer),
-      output_(buffer + count / 2),
+      output_(static_cast<char*>(buffer) + count / 2 * element_bytes),
+      type_(type),
+      element_bytes_(element_bytes),
       graph_mixing_(settings.graph_mixing),
       comm_(job.nccl) {
-  if (settings.graph_mixing && settings.ctas == 0) return;
+  if (settings.graph_mixing) return;
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  if (!settings.graph_mixing) config.graphUsageMode = 0;  // all that the variable does
-  if (settings.ctas != 0) config.minCTAs = config.maxCTAs = settings.ctas;
+  config.graphUsageMode = 0;  // all that the variable does
   check(ncclCommSplit(job.nccl, 0, job.rank, &comm_, &config));
-  check(ncclCommWindowRegister(comm_, buffer, count * sizeof(float), &own_window_,
+  check(ncclCommWindowRegister(comm_, buffer, count * element_bytes, &own_window_,
                                NCCL_WIN_COLL_SYMMETRIC));
 }
 
@@ -42,7 +44,7 @@ NcclPeer::~NcclPeer() {
 }
 
 void NcclPeer::enqueue(std::size_t count) const {
-  check(ncclAllReduce(input_, output_, count, ncclFloat, ncclSum, comm_, job_.stream));
+  check(ncclAllReduce(input_, output_, count, type_, ncclSum, comm_, job_.stream));
 }
 
 int NcclPeer::inspect(std::size_t count) const {
@@ -72,7 +74,7 @@ int NcclPeer::inspect(std::size_t count) const {
   check(cudaGraphDestroy(graph));
   if (widest.find("ncclSymk") == std::string::npos && job_.rank == 0) {
     std::fprintf(stderr, "note: %s: no symmetric kernel at %zu bytes, but '%s'\n",
-                 variant("NCCL").c_str(), count * sizeof(float), widest.c_str());
+                 variant("NCCL").c_str(), count * element_bytes_, widest.c_str());
   }
   return ctas;
 }

@@ -1,6 +1,8 @@
 // ncclAllReduce on symmetric windows, and what it launches.
 #pragma once
 
+#include <cuda_bf16.h>
+
 #include <cstddef>
 #include <string>
 
@@ -15,12 +17,14 @@ class NcclPeer {
     /// By default NCCL adds a node to a graph for each call, so that graphs and plain calls may be
     /// in flight together. False is NCCL_GRAPH_MIXING_SUPPORT=0, for this communicator alone.
     bool graph_mixing = true;
-    int ctas = 0;  ///< minCTAs and maxCTAs; 0 leaves the choice to NCCL
   };
 
   /// Collective. Sums from the first half of `buffer` to the second. NCCL knows a window only by
   /// the address that was registered, and `buffer` is such an address on the job's communicator.
-  NcclPeer(const Job& job, float* buffer, std::size_t count, Settings settings);
+  NcclPeer(const Job& job, float* buffer, std::size_t count, Settings settings)
+      : NcclPeer(job, buffer, count, ncclFloat, sizeof *buffer, settings) {}
+  NcclPeer(const Job& job, __nv_bfloat16* buffer, std::size_t count, Settings settings)
+      : NcclPeer(job, buffer, count, ncclBfloat16, sizeof *buffer, settings) {}
   ~NcclPeer();
   NcclPeer(const NcclPeer&) = delete;
   NcclPeer& operator=(const NcclPeer&) = delete;
@@ -37,9 +41,14 @@ class NcclPeer {
   int inspect(std::size_t count) const;
 
  private:
+  NcclPeer(const Job& job, void* buffer, std::size_t count, ncclDataType_t type,
+           std::size_t element_bytes, Settings settings);
+
   const Job& job_;
-  float* input_;
-  float* output_;
+  void* input_;
+  void* output_;
+  ncclDataType_t type_;
+  std::size_t element_bytes_;
   bool graph_mixing_;
   ncclComm_t comm_;
   ncclWindow_t own_window_ = nullptr;

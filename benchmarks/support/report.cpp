@@ -51,6 +51,11 @@ void Report::add(Figure figure, std::vector<double> samples) {
   results_.push_back({std::move(figure), median, samples.front(), samples.back()});
 }
 
+void Report::reject(const std::string& why) {
+  if (job_.rank == 0) std::fprintf(stderr, "error: %s\n", why.c_str());
+  has_rejections_ = true;
+}
+
 void Report::finish() const {
   if (job_.rank != 0) return;
   int device = 0;
@@ -62,17 +67,18 @@ void Report::finish() const {
 
   std::vector<std::string> groups;
   for (const Result& result : results_) append_once(groups, result.figure.group);
-  for (const std::string& group : groups) print_table(group);
+  for (const std::string& group : groups) print_table(results_, group);
+  print_ratios();
   std::fflush(stdout);
   if (!job_.options.json_path.empty()) write_json(properties.name);
 }
 
-void Report::print_table(const std::string& group) const {
+void Report::print_table(const std::vector<Result>& results, const std::string& group) {
   std::vector<std::string> rows;
   std::vector<std::string> variants;
   std::string title;
   int width = 0;
-  for (const Result& result : results_) {
+  for (const Result& result : results) {
     if (result.figure.group != group) continue;
     append_once(rows, result.figure.row);
     append_once(variants, result.figure.variant);
@@ -87,11 +93,11 @@ void Report::print_table(const std::string& group) const {
   for (const std::string& row : rows) {
     std::printf("\n%-*s", width, row.c_str());
     for (const std::string& variant : variants) {
-      const auto cell = std::ranges::find_if(results_, [&](const Result& result) {
+      const auto cell = std::ranges::find_if(results, [&](const Result& result) {
         const Figure& figure = result.figure;
         return figure.group == group && figure.row == row && figure.variant == variant;
       });
-      if (cell == results_.end()) {
+      if (cell == results.end()) {
         std::printf("%*s", column_width(variant), "-");
       } else {
         std::printf("%*.2f", column_width(variant), cell->median);
@@ -99,6 +105,36 @@ void Report::print_table(const std::string& group) const {
     }
   }
   std::printf("\n");
+}
+
+void Report::print_ratios() const {
+  const std::string group = "best rival over Muster";
+  std::vector<Result> ratios;
+  std::vector<Result> means;
+  for (const Comparison& comparison : comparisons_) {
+    double logarithms = 0;
+    int rows = 0;
+    for (const Result& own : results_) {
+      if (own.figure.group != comparison.group || own.figure.variant != comparison.subject)
+        continue;
+      double best = INFINITY;
+      for (const Result& other : results_) {
+        if (other.figure.group == comparison.group && other.figure.row == own.figure.row &&
+            std::ranges::count(comparison.rivals, other.figure.variant) != 0) {
+          best = std::min(best, other.median);
+        }
+      }
+      if (std::isinf(best)) continue;
+      ratios.push_back({{group, own.figure.row, comparison.title, "x"}, best / own.median});
+      logarithms += std::log(best / own.median);
+      ++rows;
+    }
+    if (rows == 0) continue;
+    means.push_back(
+        {{group, "geometric mean", comparison.title, "x"}, std::exp(logarithms / rows)});
+  }
+  ratios.insert(ratios.end(), means.begin(), means.end());
+  if (!ratios.empty()) print_table(ratios, group);
 }
 
 void Report::write_json(const std::string& card) const {

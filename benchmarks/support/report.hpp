@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "support/job.hpp"
@@ -17,12 +18,27 @@ struct Figure {
   double x = 0;  ///< the row as a number where a plot needs one, such as bytes
 };
 
+/// In each row of a group, the time of the fastest rival over the subject's.
+struct Comparison {
+  std::string title;
+  std::string group;
+  std::string subject;
+  std::vector<std::string> rivals;
+};
+
 class Report {
  public:
   Report(const Job& job, std::string benchmark);
 
   /// Records the median and the spread of `samples`.
   void add(Figure figure, std::vector<double> samples);
+
+  /// Adds a column to the table of ratios, which follows the others.
+  void compare(Comparison comparison) { comparisons_.push_back(std::move(comparison)); }
+
+  /// Collective. Lets the other measurements go on, and makes the program fail after them.
+  void reject(const std::string& why);
+  bool has_rejections() const { return has_rejections_; }
 
   /// On rank 0, prints the tables and writes the file named with --json.
   void finish() const;
@@ -35,12 +51,15 @@ class Report {
     double high;
   };
 
-  void print_table(const std::string& group) const;
+  static void print_table(const std::vector<Result>& results, const std::string& group);
+  void print_ratios() const;
   void write_json(const std::string& card) const;
 
   const Job& job_;
   std::string benchmark_;
   std::vector<Result> results_;
+  std::vector<Comparison> comparisons_;
+  bool has_rejections_ = false;
 };
 
 }  // namespace muster::bench

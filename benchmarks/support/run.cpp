@@ -20,10 +20,10 @@ int run(int argc, char** argv, const std::string& name, const std::string& descr
     Report report(job, name);
     body(job, report);
     report.finish();
+    return report.has_rejections() ? 1 : 0;
   } catch (const std::exception& error) {
     fail(error.what());  // before the job's destructor, which waits for the other ranks
   }
-  return 0;
 } catch (const std::exception& error) {
   fail(error.what());
 }
