@@ -164,10 +164,12 @@ Shape Planner::next_launch(muster_algorithm_t algorithm, const Message& message,
                              algorithm != MUSTER_ALGORITHM_DIRECT &&
                              algorithm != MUSTER_ALGORITHM_MULTIMEM;
   const size_t step = granule(message);
-  for (size_t most = needs_scratch ? launch_bytes_ : 1024 * mib; most >= step; most /= 2) {
+  for (size_t most = needs_scratch ? launch_bytes_ : 1024 * mib;; most /= 2) {
+    most = std::max(most, step);
     const Shape next =
         shape(algorithm, message, bytes <= most ? bytes : most / step * step, ctas, most_threads);
     if (fits(algorithm, message, next)) return next;
+    if (most == step) break;
   }
   throw invalid("launch_bytes is too small for the ", name(algorithm), " algorithm on ",
                 topology_.lsa_size * topology_.teams, " ranks: raise it");
