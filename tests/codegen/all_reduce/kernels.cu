@@ -1,14 +1,5 @@
-// The kernels that test_ptx.py reads.
-#include "kernels/flag_in_data.cuh"
-#include "kernels/multimem.cuh"
-
-namespace all_reduce {
-
-using Entry = void (*)(Call, muster::DeviceComm);
-Entry entries[] = {flag_in_data<float>, multimem<float>, multimem<__half>, multimem<__nv_bfloat16>,
-                   multimem<std::int32_t>};
-
-}  // namespace all_reduce
+// The kernels that test_ptx.py reads beside the library's.
+#include "muster/flag.cuh"
 
 __global__ void raise_a_flag(std::uint32_t* flag) { muster::raise_flag(muster::Cta{}, flag, 1); }
 

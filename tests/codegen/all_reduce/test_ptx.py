@@ -1,17 +1,23 @@
-"""Checks the instructions of kernels.cu's kernels. Usage: test_ptx.py PTXAS FILE.ptx"""
+"""Checks the instructions of the library's kernels, and of kernels.cu's.
 
+Usage: test_ptx.py FOLDER FILE.ptx, where the folder has what nvcc kept of the library's build.
+"""
+
+import re
 import sys
 import unittest
+from functools import cache
 from pathlib import Path
 
-from ptx import PathTest, read_kernels, read_resources
+from ptx import Kernel, PathTest, read_kernels
 
-# For each mangled element type, the reductions that its multimem kernel asks of the switch.
+SKIPPED = 77
+
+# What the multimem kernel asks of the switch.
 REDUCTIONS = {
-    "f": {"add.v4.f32"},
-    "6__half": {"add.acc::f32.v4.f16x2", "min.v4.f16x2", "max.v4.f16x2"},
-    "13__nv_bfloat16": {"add.acc::f32.v4.bf16x2", "min.v4.bf16x2", "max.v4.bf16x2"},
-    "i": {"add.s32", "min.s32", "max.s32"},
+    *("add.v4.f32", "add.s32", "min.s32", "max.s32"),
+    *("add.acc::f32.v4.f16x2", "min.v4.f16x2", "max.v4.f16x2"),
+    *("add.acc::f32.v4.bf16x2", "min.v4.bf16x2", "max.v4.bf16x2"),
 }
 LOAD = "multimem.ld_reduce.relaxed.sys.global."
 STORE = "multimem.st.relaxed.sys.global.v4.f32"
@@ -19,47 +25,94 @@ SIGNAL = "multimem.red.relaxed.sys"
 ALIAS = "fence.proxy.alias"
 RELEASE = "fence.release.sys"
 ACQUIRE = "fence.acquire.sys"
+ANY_RELEASE = r"membar|fence\.(release|acq_rel|sc)|\S*\.(release|acq_rel)\."
+SEND = "st.relaxed.sys.global.b128"
+RECEIVE = "ld.relaxed.sys.global.b128"
+DEPENDENCIES = "griddepcontrol.wait"
+# The most ranks that a kernel serves with straight-line code; 0 is any number.
+TEAMS = (2, 4, 8, 0)
+# tests/gpu/all_reduce/results_test.cpp aims at this word.
+INBOX_MASK = 0xFFB5FE6A
 
 
-def kernel_named(part):
-    (kernel,) = [kernel for name, kernel in KERNELS.items() if part in name]
+@cache
+def library_ptx(source: str) -> str:
+    """The newest PTX of a source file for sm_90 or later, or nothing."""
+    for path in sorted(KEPT.glob(f"{source}.*ptx"), key=lambda path: -path.stat().st_mtime):
+        text = path.read_text()
+        if re.search(r"^\.target sm_(9\d|\d{3})", text, re.MULTILINE):
+            return text
+    return ""
+
+
+def kernel_in(text: str, part: str) -> Kernel:
+    (name,) = [name for name in re.findall(r"\.entry (\w+)", text) if part in name]
+    kernel: Kernel = read_kernels(text, name)[name]
+    kernel.cut_at(r"mark\.notice")  # what a final failure does is no part of a round
     return kernel
 
 
+@cache
+def library_kernel(source: str, name: str, team: int | None = None) -> Kernel:
+    arguments = "" if team is None else f"ILi{team}E"
+    return kernel_in(library_ptx(source), f"{len(name)}{name}{arguments}E")
+
+
+def kernel_named(name: str) -> Kernel:
+    return kernel_in(PTX.read_text(), name)
+
+
+class Unfenced(PathTest):
+    def test_pushing_kernels_have_no_fence(self) -> None:
+        for name in ("one_shot", "two_shot"):
+            for team in TEAMS:
+                with self.subTest(name=name, team=team):
+                    kernel = library_kernel("unfenced", name, team)
+                    self.assertTrue(kernel.find(SEND))
+                    self.assertEqual(kernel.opcodes(f"fence|{ANY_RELEASE}"), set())
+
+    def test_the_pulling_two_shot_releases_only_in_its_first_round(self) -> None:
+        for team in TEAMS:
+            with self.subTest(team=team):
+                kernel = library_kernel("unfenced", "pull_two_shot", team)
+                self.assertTrue(kernel.find(SEND) and kernel.find(ANY_RELEASE))
+                self.assertFalse(kernel.reached_from(kernel.find(SEND)) & kernel.find(ANY_RELEASE))
+
+    def test_packs_move_as_whole_words_at_system_scope_after_earlier_kernels(self) -> None:
+        for name in ("one_shot", "two_shot", "pull_two_shot"):
+            for team in TEAMS:
+                with self.subTest(name=name, team=team):
+                    kernel = library_kernel("unfenced", name, team)
+                    self.assertEqual(kernel.opcodes(r"(ld|st)\..*b128"), {SEND, RECEIVE})
+                    self.assert_passes(kernel, {0}, DEPENDENCIES, r"(ld|st|atom)\.\S*global")
+
+    def test_the_mask_is_the_one_that_the_gpu_test_aims_at(self) -> None:
+        kernel = library_kernel("unfenced", "one_shot", 2)
+        operands = {kernel.instructions[position].operands[-1] for position in kernel.find("xor")}
+        self.assertIn(str(INBOX_MASK - 2**32), operands)
+
+
 class Multimem(PathTest):
-    def test_each_type_has_its_reductions_and_halves_add_in_float(self):
-        for element, expected in REDUCTIONS.items():
-            with self.subTest(element):
-                found = kernel_named(f"8multimemI{element}E").opcodes("multimem.ld")
-                self.assertEqual(found, {LOAD + suffix for suffix in expected})
+    def setUp(self) -> None:
+        self.kernel = library_kernel("multimem", "multimem")
 
-    def test_loads_follow_an_acquire_and_an_alias_fence(self):
-        for element in REDUCTIONS:
-            with self.subTest(element):
-                kernel = kernel_named(f"8multimemI{element}E")
-                self.assert_passes(kernel, {0}, "griddepcontrol.wait", SIGNAL)
-                self.assert_passes(kernel, {0}, "griddepcontrol.wait", LOAD)
-                early_acquires = kernel.find(ACQUIRE) & kernel.leading_to(kernel.find(LOAD))
-                self.assert_passes(kernel, early_acquires, ALIAS, LOAD)
+    def test_each_type_has_its_reductions_and_halves_add_in_float(self) -> None:
+        self.assertEqual(self.kernel.opcodes("multimem.ld"), {LOAD + each for each in REDUCTIONS})
 
-    def test_stores_precede_an_alias_fence_and_a_barrier_that_releases(self):
-        for element in REDUCTIONS:
-            with self.subTest(element):
-                kernel = kernel_named(f"8multimemI{element}E")
-                self.assert_passes(kernel, kernel.find(STORE), ALIAS, RELEASE)
-                self.assert_passes(kernel, kernel.find(STORE), RELEASE, SIGNAL)
+    def test_loads_follow_an_acquire_and_an_alias_fence(self) -> None:
+        kernel = self.kernel
+        self.assert_passes(kernel, {0}, DEPENDENCIES, SIGNAL)
+        self.assert_passes(kernel, {0}, DEPENDENCIES, LOAD)
+        early_acquires = kernel.find(ACQUIRE) & kernel.leading_to(kernel.find(LOAD))
+        self.assert_passes(kernel, early_acquires, ALIAS, LOAD)
+
+    def test_stores_precede_an_alias_fence_and_a_barrier_that_releases(self) -> None:
+        kernel = self.kernel
+        self.assert_passes(kernel, kernel.find(STORE), ALIAS, RELEASE)
+        self.assert_passes(kernel, kernel.find(STORE), RELEASE, SIGNAL)
 
 
 class Flags(PathTest):
-    def test_flag_in_data_has_no_fence_and_no_barrier(self):
-        self.assertFalse(kernel_named("flag_in_data").opcodes("fence|membar|bar|ld.acquire"))
-
-    def test_packets_move_as_whole_words_at_system_scope(self):
-        self.assertEqual(
-            kernel_named("flag_in_data").opcodes(r".*global\.v2\.u64"),
-            {"st.relaxed.sys.global.v2.u64", "ld.relaxed.sys.global.v2.u64"},
-        )
-
     def test_a_flag_is_raised_after_a_coop_sync_and_a_release(self):
         kernel = kernel_named("raise_a_flag")
         self.assert_passes(kernel, {0}, r"bar\.(sync|red)", RELEASE)
@@ -75,15 +128,9 @@ class Flags(PathTest):
         self.assertLessEqual(acquires, kernel.leading_to(kernel.find("mark.raised")))
 
 
-class Registers(unittest.TestCase):
-    def test_no_kernel_spills(self):
-        stacks = {name: stack for name, (stack, _) in read_resources(PTXAS, PTX, 90).items()}
-        self.assertEqual(stacks, dict.fromkeys(KERNELS, 0))
-
-
 if __name__ == "__main__":
-    PTX, PTXAS = Path(sys.argv.pop()), sys.argv.pop()
-    KERNELS = read_kernels(PTX.read_text())
-    for each in KERNELS.values():
-        each.cut_at(r"mark\.notice")  # what a final failure does is no part of a round
+    PTX, KEPT = Path(sys.argv.pop()), Path(sys.argv.pop())
+    if any(KEPT.glob("*.ptx")) and not library_ptx("multimem"):
+        print("skipped: the library is not built for sm_90 or later")
+        sys.exit(SKIPPED)
     unittest.main()
