@@ -12,18 +12,19 @@ set(MUSTER_NCCL_ROOT ${NCCL_INCLUDE_DIR})
 cmake_path(GET MUSTER_NCCL_ROOT PARENT_PATH MUSTER_NCCL_ROOT)
 if(SKBUILD)
   # A wheel holds no links, and its NCCL is the package beside it.
-  set_property(TARGET muster PROPERTY VERSION)
+  set_property(TARGET muster muster_collectives PROPERTY VERSION)
   set(_namelink NAMELINK_SKIP)
   set(MUSTER_NCCL_ROOT "\${prefix}/../../nvidia/nccl")
 endif()
 
 set_target_properties(muster_headers PROPERTIES EXPORT_NAME headers)
-install(TARGETS muster muster_headers EXPORT muster-targets
+install(TARGETS muster muster_collectives muster_headers EXPORT muster-targets
         LIBRARY ${_namelink} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(TARGET muster_transport)
   install(TARGETS muster_transport LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/muster TYPE INCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/muster
+                  ${PROJECT_SOURCE_DIR}/collectives/include/muster TYPE INCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE
         FILES_MATCHING PATTERN *.h PATTERN CMakeFiles EXCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/ TYPE LIB
@@ -83,8 +84,10 @@ install(FILES ${_staging}/muster-config.cmake ${_staging}/muster-config-version.
 cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH MUSTER_CUDA_ROOT)
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
            OUTPUT_VARIABLE _up_to_prefix)
-configure_file(${CMAKE_CURRENT_LIST_DIR}/muster.pc.in ${_staging}/muster.pc @ONLY)
-install(FILES ${_staging}/muster.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(file IN ITEMS muster.pc muster-collectives.pc)
+  configure_file(${CMAKE_CURRENT_LIST_DIR}/${file}.in ${_staging}/${file} @ONLY)
+  install(FILES ${_staging}/${file} DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

@@ -1,9 +1,9 @@
 # The parts that make no CUDA call, so that the CPU tests can link them.
-add_library(muster_collectives_logic OBJECT planner.cpp)
+add_library(muster_collectives_logic OBJECT call.cpp crossing.cpp planner.cpp)
 target_include_directories(muster_collectives_logic PUBLIC . include)
 target_link_libraries(muster_collectives_logic PUBLIC muster::headers PRIVATE muster_warnings)
 
-add_library(muster_collectives SHARED
+add_library(muster_collectives SHARED api.cpp gpu.cpp launcher.cpp ranks.cpp setup.cpp tuner.cpp
             kernels/fenced.cu kernels/hierarchical.cu kernels/multimem.cu kernels/unfenced.cu
             $<TARGET_OBJECTS:muster_collectives_logic>)
 add_library(muster::collectives ALIAS muster_collectives)
@@ -16,3 +16,5 @@ target_link_options(muster_collectives PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(muster_collectives PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME collectives INSTALL_RPATH $ORIGIN)
+
+add_subdirectory(compat)

@@ -13,6 +13,8 @@ endfunction()
 
 muster_add_example(example_barrier 01_barrier/main.cu)
 muster_add_example(example_one_shot_all_reduce 02_one_shot_all_reduce/main.cu)
+muster_add_example(example_all_reduce 04_all_reduce/main.cpp)
+target_link_libraries(example_all_reduce PRIVATE muster::collectives)
 muster_add_example(example_mixture_of_experts 08_mixture_of_experts/main.cu)
 muster_add_example(example_helper_warp 09_helper_warp/main.cu)
 
@@ -22,5 +24,4 @@ if(MUSTER_BUILD_BITCODE)
   target_link_libraries(example_c_kernel PRIVATE c_all_reduce)
 endif()
 
-add_subdirectory(04_all_reduce)
 add_subdirectory(07_rust)

@@ -362,10 +362,12 @@ MUSTER_API muster_result_t muster_barriers_release(muster_barriers_t* barriers);
 MUSTER_API muster_result_t muster_barriers_device(const muster_barriers_t* barriers,
                                                   void* device_comm, size_t size);
 
-/* For isolated barriers only. Gives a word of host memory in which their kernels can leave a status
- * for their owner. It lasts as long as they do, and is 0 at first and after each reset. */
-MUSTER_API muster_result_t muster_barriers_status_word(const muster_barriers_t* barriers,
-                                                       muster_status_t** word);
+enum { MUSTER_ISOLATED_STATUS_WORDS = 16 };
+
+/* For isolated barriers only. Gives that many words of host memory, in which their kernels can
+ * leave statuses for their owner. They last as long, and are 0 at first and after each reset. */
+MUSTER_API muster_result_t muster_barriers_status_words(const muster_barriers_t* barriers,
+                                                        muster_status_t** words);
 
 /* ---- Symmetric buffers ----------------------------------------------------------------------- */
 

@@ -5,8 +5,8 @@ target_include_directories(muster_comm_logic PUBLIC .)
 target_link_libraries(muster_comm_logic PUBLIC muster::headers PRIVATE muster_warnings)
 
 add_library(muster SHARED api.cpp barriers.cpp collective.cpp comm.cpp device.cpp driver.cpp
-                          exchange.cpp mirror.cpp monitor.cpp nccl.cpp nccl_window.cpp
-                          neighbours.cpp remains.cpp residency.cpp signal_reset.cu
+                          exchange.cpp isolation.cpp mirror.cpp monitor.cpp nccl.cpp
+                          nccl_window.cpp neighbours.cpp remains.cpp residency.cpp signal_reset.cu
                           stream_barrier.cu transport.cpp window.cpp
                           $<TARGET_OBJECTS:muster_comm_logic>)
 add_library(muster::muster ALIAS muster)

@@ -1,6 +1,7 @@
 // The C entry points: they check pointers, and let no exception out.
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
@@ -197,6 +198,8 @@ muster_result_t muster_comm_detach(muster_comm_t* comm) {
     if (comm == nullptr) return;
     require(comm->buffer_count() == 0, "cannot detach: free its ", comm->buffer_count(),
             " buffers first");
+    require(comm->isolated_count() == 0, "cannot detach: release its ", comm->isolated_count(),
+            " sets of isolated barriers first");
     const SetUpScope scope(comm->device());
     muster_monitor::wait_for_kernels(comm->device(), &comm->monitor());
     delete comm;
@@ -224,6 +227,15 @@ muster_result_t muster_comm_reset_all(muster_comm_t* const* comms, size_t count)
     const Call call{.action = "reset", .outlasts_earlier_abort = true};
     run_collective(call, participants(call.action, need_list(comms, count, "comms")),
                    [&](size_t i) { comms[i]->reset(); });
+  });
+}
+
+muster_result_t muster_comm_gather(muster_comm_t* comm, const int64_t* values, size_t count,
+                                   int64_t* all) {
+  return guarded([&] {
+    const char* action = "gather values";
+    run_collective({action}, participants(action, {&comm, 1}),
+                   [&](size_t /*i*/) { comm->gather(values, count, all); });
   });
 }
 
@@ -257,6 +269,43 @@ muster_result_t muster_comm_reserve_all(muster_comm_t* const* comms, size_t coun
       barriers[i] = made[i];
       device_handles[i] = made[i]->device_handle();
     }
+  });
+}
+
+muster_result_t muster_comm_reserve_isolated(muster_comm_t* comm, const char* name, int size,
+                                             muster_barriers_t** barriers,
+                                             uint64_t* device_handle) {
+  return guarded([&] {
+    const char* action = "reserve isolated barriers";
+    need(barriers, "barriers") = nullptr;
+    need(device_handle, "device_handle") = 0;
+    muster_barriers* made = nullptr;
+    run_collective({action}, participants(action, {&comm, 1}),
+                   [&](size_t /*i*/) { made = &comm->reserve_isolated(name, size); });
+    *barriers = made;
+    *device_handle = made->device_handle();
+  });
+}
+
+muster_result_t muster_barriers_release(muster_barriers_t* barriers) {
+  return guarded([&] {
+    if (barriers == nullptr) return;
+    require(barriers->isolation.has_value(),
+            "only isolated barriers can be released: others last until muster_comm_detach");
+    muster_comm& comm = barriers->comm();
+    const SetUpScope scope(comm.device());
+    muster_monitor::wait_for_kernels(comm.device());
+    comm.release(*barriers);
+  });
+}
+
+muster_result_t muster_barriers_status_words(const muster_barriers_t* barriers,
+                                             muster_status_t** words) {
+  return guarded([&] {
+    need(words, "words") = nullptr;
+    const std::optional<Isolation>& isolation = need(barriers, "barriers").isolation;
+    require(isolation.has_value(), "only isolated barriers have status words");
+    *words = isolation->lodging.status_words->data();
   });
 }
 
@@ -314,6 +363,14 @@ muster_result_t muster_buffer_clear_on_reset(muster_buffer_t* buffer) {
 muster_result_t muster_window_info(const muster_comm_t* comm, ncclWindow_t window,
                                    muster_window_info_t* info) {
   return guarded([&] { need(info, "info") = need(comm, "comm").describe(window); });
+}
+
+muster_result_t muster_buffer_find(const muster_comm_t* comm, const void* address,
+                                   muster_buffer_position_t* position) {
+  return guarded([&] {
+    require_initialized(need(position, "position"), "MUSTER_BUFFER_POSITION_INITIALIZER");
+    write_within(*position, need(comm, "comm").find_buffer(address));
+  });
 }
 
 muster_result_t muster_stream_barrier(muster_comm_t* comm, cudaStream_t stream,

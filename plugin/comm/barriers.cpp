@@ -37,7 +37,7 @@ char* own_copy(const muster_window_info_t& window) {
 
 }  // namespace
 
-muster_barriers::muster_barriers(const muster_comm& comm, Nccl& nccl, Exchange& exchange,
+muster_barriers::muster_barriers(muster_comm& comm, Nccl& nccl, Exchange& exchange,
                                  const Plan& sizes, bool multimem)
     : comm_(comm),
       stream_(exchange.stream()),
@@ -45,10 +45,10 @@ muster_barriers::muster_barriers(const muster_comm& comm, Nccl& nccl, Exchange& 
       multimem_(multimem),
       window_(nccl, exchange, record_bytes_ + notice_bytes) {}
 
-void muster_barriers::allocate_image(Remains& owner, const Plan& sizes) {
-  image_ = static_cast<char*>(owner.new_image(sizeof(DeviceImage) + sizeof(Storage) +
-                                              declared_teams(sizes).size_bytes() +
-                                              declared_hierarchies(sizes).size_bytes()));
+void* muster_barriers::allocate_image(Remains& owner, const Plan& sizes) {
+  return owner.new_image(sizeof(DeviceImage) + sizeof(Storage) +
+                         declared_teams(sizes).size_bytes() +
+                         declared_hierarchies(sizes).size_bytes());
 }
 
 void muster_barriers::upload(void* destination, const void* source, std::size_t bytes) const {
@@ -93,4 +93,5 @@ void muster_barriers::clear() const {
   static_assert(offsetof(Notice, rank) == sizeof Notice::status + sizeof Notice::sent);
   check(cudaMemsetAsync(window_.data(), 0, record_bytes_ + offsetof(Notice, rank), stream_),
         "zero the barriers");
+  if (isolation) isolation->clear(stream_);
 }

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
+#include "isolation.hpp"
 #include "plan.hpp"
 #include "remains.hpp"
 #include "window.hpp"
@@ -13,11 +15,12 @@
 struct muster_barriers {
  public:
   /// Collective.
-  muster_barriers(const muster_comm& comm, muster::host::Nccl& nccl,
-                  muster::host::Exchange& exchange, const muster::host::Plan& sizes, bool multimem);
+  muster_barriers(muster_comm& comm, muster::host::Nccl& nccl, muster::host::Exchange& exchange,
+                  const muster::host::Plan& sizes, bool multimem);
 
   /// May wait for the device.
-  void allocate_image(muster::host::Remains& owner, const muster::host::Plan& sizes);
+  static void* allocate_image(muster::host::Remains& owner, const muster::host::Plan& sizes);
+  void use_image(void* image) { image_ = static_cast<char*>(image); }
 
   // These three work in the exchange's stream.
   muster::detail::Notice* make_notice(const muster::detail::Topology& topology) const;
@@ -26,15 +29,17 @@ struct muster_barriers {
   /// Zeroes the records, and what a failure writes to the notice.
   void clear() const;
 
-  const muster_comm& comm() const { return comm_; }
+  muster_comm& comm() const { return comm_; }
   muster_window_info_t storage() const { return window_.describe(multimem_); }
   const muster::detail::Attachment& attachment() const { return attachment_; }
   std::uint64_t device_handle() const { return reinterpret_cast<std::uintptr_t>(image_); }
 
+  std::optional<muster::host::Isolation> isolation;
+
  private:
   void upload(void* destination, const void* source, std::size_t bytes) const;
 
-  const muster_comm& comm_;
+  muster_comm& comm_;
   cudaStream_t stream_;
   std::size_t record_bytes_;
   bool multimem_;

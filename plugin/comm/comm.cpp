@@ -5,6 +5,7 @@
 #include <cstring>
 #include <exception>
 #include <functional>
+#include <iterator>
 #include <span>
 #include <utility>
 
@@ -71,7 +72,7 @@ void muster_comm::attach(const muster_config_t* config) {
   const auto loaded = outcome_of([&] {
     monitor_.emplace(muster_monitor::Owner::comm, subject("", agreed.barriers),
                      agreed.stall_seconds, agreed.print_stalls != 0);
-    barriers_.front().allocate_image(monitor_->remains(), sizes_);
+    barriers_.front().use_image(muster_barriers::allocate_image(monitor_->remains(), sizes_));
     stream_barrier_.emplace();
     if (position_.gin != MUSTER_GIN_NONE)
       signal_reset_.emplace(sizes_.reset_signal, agreed.gin_contexts);
@@ -156,12 +157,8 @@ Subject muster_comm::subject(const char* name, int barriers) const {
 }
 
 void muster_comm::publish() {
-  std::memcpy(&device_nccl_, own_device_comm_->bytes().data(), sizeof device_nccl_);
-  device_nccl_.abortFlag = &monitor_->page()->abort;
-  if (position_.gin != MUSTER_GIN_NONE && device_nccl_.ginSignalShadows != nullptr) {
-    signal_shadows_.emplace(device(), device_nccl_.ginSignalShadows);
-    device_nccl_.ginSignalShadows = static_cast<std::uint64_t*>(signal_shadows_->first());
-  }
+  device_nccl_ = prepare_for_kernels(*own_device_comm_, device(), position_.gin != MUSTER_GIN_NONE,
+                                     *monitor_->page(), signal_shadows_);
 
   muster_barriers& own = barriers_.front();
   const Plan plan = Plan::make(settings_, position_, own.storage());
@@ -186,7 +183,7 @@ muster_barriers& muster_comm::reserve(const char* name, int count) {
   muster::detail::MonitorPage* page = nullptr;
   const auto allocated = outcome_of([&] {
     page = monitor_->remains().new_page();
-    barriers.allocate_image(monitor_->remains(), sizes);
+    barriers.use_image(muster_barriers::allocate_image(monitor_->remains(), sizes));
   });
   neighbours_->meet(nccl_, action);
   exchange_->agree(action, [&] {
@@ -199,6 +196,109 @@ muster_barriers& muster_comm::reserve(const char* name, int count) {
   next_pool_signal_ = sizes.signals;
   barriers_.splice(barriers_.end(), made);
   return barriers;
+}
+
+Lodging muster_comm::find_lodging(const Plan& sizes) {
+  {
+    const std::scoped_lock lock(isolated_mutex_);
+    if (!vacancies_.empty()) {  // all images of isolated barriers have one size
+      const Lodging vacant = vacancies_.back();
+      vacancies_.pop_back();
+      *vacant.status_words = {};
+      return vacant;
+    }
+  }
+  Remains& remains = monitor_->remains();
+  return {remains.new_page(), muster_barriers::allocate_image(remains, sizes),
+          remains.new_status_words()};
+}
+
+muster_barriers& muster_comm::reserve_isolated(const char* name, int count) {
+  const char* action = "reserve isolated barriers";
+  exchange_->agree(action, [&] { return reservation_terms(name, count); });
+  monitor_->ledger().require_room(count);
+  const Plan sizes = Plan::isolate(settings_, position_, count);
+  const muster_config_t& config = settings_.config;
+  const int contexts = sizes.signals > 0 ? config.gin_contexts : 0;
+
+  std::list<muster_barriers> made;
+  muster_barriers& barriers = made.emplace_back(*this, nccl_, *exchange_, sizes, multimem_);
+  Isolation& own = barriers.isolation.emplace();
+  own.number = ++isolated_made_;
+  const auto allocated = outcome_of([&] {
+    own.lodging = find_lodging(sizes);
+    barriers.use_image(own.lodging.image);
+    if (contexts > 0) own.signal_reset.emplace(sizes.reset_signal, contexts);
+  });
+  if (contexts > 0)
+    own.network.emplace(nccl_, NCCL_VERSION_CODE, config, position_.gin, sizes.signals, multimem_);
+  neighbours_->meet(nccl_, action);
+  exchange_->agree(action, [&] {
+    allocated();
+    own.nccl = own.network ? prepare_for_kernels(*own.network, device(), true, *monitor_->page(),
+                                                 own.signal_shadows)
+                           : device_nccl_;
+    muster::detail::Topology place = topology(count, own.lodging.page);
+    place.gin_contexts = contexts;
+    place.gin_signals = 0;
+    barriers.publish(Plan::isolate(settings_, position_, count, barriers.storage()), place,
+                     barriers.make_notice(place), own.nccl);
+    return std::vector<Term>{};
+  });
+  monitor_->ledger().add(*own.lodging.page, {.rank = position_.rank,
+                                             .name = name,
+                                             .barriers = static_cast<std::uint32_t>(count),
+                                             .ranks = position_.size,
+                                             .gin_contexts = contexts,
+                                             .final_timeouts = true,
+                                             .isolated = true});
+  const std::scoped_lock lock(isolated_mutex_);
+  isolated_.splice(isolated_.end(), made);
+  return barriers;
+}
+
+void muster_comm::release(muster_barriers& isolated) {
+  look_for_nccl();
+  std::list<muster_barriers> gone;  // destroyed after the lock is released
+  const std::scoped_lock lock(isolated_mutex_);
+  vacancies_.push_back(isolated.isolation->lodging);
+  monitor_->ledger().retire(*vacancies_.back().page);
+  gone.splice(gone.end(), isolated_,
+              std::ranges::find(isolated_, &isolated, [](auto& any) { return &any; }));
+}
+
+void muster_comm::gather(const std::int64_t* values, std::size_t count, std::int64_t* all) {
+  const char* action = "gather values";
+  neighbours_->meet(nccl_, action);
+  exchange_->agree(action, [&] {
+    require(count <= INT32_MAX, "count is ", count, ", too many to gather on the host");
+    require(count == 0 || values != nullptr, "the argument 'values' is null");
+    require(count == 0 || all != nullptr, "the argument 'all' is null");
+    return std::vector<Term>{{"their count", static_cast<std::int64_t>(count)}};
+  });
+  exchange_->collect(action, std::span(values, count), all);
+}
+
+void muster_comm::drain(SignalReset& signals, const ncclDevComm& nccl, const char* action) {
+  exchange_->agree(action, [&] {
+    signals.drain(exchange_->stream(), nccl, monitor_->page());
+    if (monitor_->ledger().is_aborted())
+      throw Failure(MUSTER_ERROR_ABORTED, "cannot ", action, ": it was aborted");
+    return std::vector<Term>{};
+  });
+}
+
+void muster_comm::drain_isolated(const char* action) {
+  constexpr std::int64_t none = INT64_MAX;
+  for (auto next = isolated_.begin();;) {
+    // Each rank offers the first that it has not dealt with, and skips those that another lacks.
+    const std::int64_t mine = next != isolated_.end() ? next->isolation->number : none;
+    const std::vector<Exchange::Fact> offers = exchange_->collect(action, {mine, 0});
+    const auto [least, most] = std::ranges::minmax(offers);
+    if (most[0] == none) return;
+    if (least == most) drain(*next->isolation->signal_reset, next->isolation->nccl, action);
+    if (least == most || mine < most[0]) ++next;
+  }
 }
 
 void muster_comm::reset() {
@@ -222,12 +322,10 @@ void muster_comm::reset() {
                   "against one NCCL, or attach a new Comm in place of resetting this one");
   });
   monitor_->ledger().lift_abort(aborts);
+  const std::scoped_lock lock(isolated_mutex_);
   if (signal_reset_) {
-    step([&] {
-      signal_reset_->drain(exchange_->stream(), device_nccl_, monitor_->page());
-      if (monitor_->ledger().is_aborted())
-        throw Failure(MUSTER_ERROR_ABORTED, "cannot reset: it was aborted");
-    });
+    drain(*signal_reset_, device_nccl_, action);
+    if (isolated_made_ > 0 && position_.size > position_.lsa_size) drain_isolated(action);
   }
   step([&] { wipe(); });
 }
@@ -235,6 +333,7 @@ void muster_comm::reset() {
 void muster_comm::wipe() {
   cudaStream_t stream = exchange_->stream();
   for (const muster_barriers& barriers : barriers_) barriers.clear();
+  for (const muster_barriers& barriers : isolated_) barriers.clear();
   if (signal_reset_) signal_reset_->clear(stream, device_nccl_);
   {
     const std::scoped_lock lock(buffers_mutex_);
@@ -245,6 +344,7 @@ void muster_comm::wipe() {
   }
   monitor_->ledger().wipe();
   stream_barrier_->take_status();
+  ++resets_;
 }
 
 muster_comm_info_t muster_comm::info() const {
@@ -261,20 +361,40 @@ muster_comm_info_t muster_comm::info() const {
           .gin_backend = topology.gin_contexts > 0 ? nccl_.properties().railedGinType : 0,
           .gin_contexts = topology.gin_contexts,
           .device_handle = own_barriers().device_handle(),
-          .monitor = &*monitor_};
+          .monitor = &*monitor_,
+          .resets = resets_,
+          .ranks_on_gpu = residency_->sharers(),
+          .sms = residency_->sms()};
 }
 
 muster_window_info_t muster_comm::describe(ncclWindow_t window) const {
   require_nccl("describe a window");
   const std::scoped_lock lock(buffers_mutex_);
   const auto buffer = buffers_.find(window);
-  return buffer != buffers_.end() ? buffer->second->window.describe(multimem_)
+  return buffer != buffers_.end() ? buffer->second->info
                                   : describe_window(nccl_, window, multimem_);
 }
 
 std::size_t muster_comm::buffer_count() const {
   const std::scoped_lock lock(buffers_mutex_);
   return buffers_.size();
+}
+
+std::size_t muster_comm::isolated_count() const {
+  const std::scoped_lock lock(isolated_mutex_);
+  return isolated_.size();
+}
+
+muster_buffer_position_t muster_comm::find_buffer(const void* address) const {
+  require_nccl("find a buffer");
+  const auto at = reinterpret_cast<std::uintptr_t>(address);
+  const std::scoped_lock lock(buffers_mutex_);
+  const auto above = buffers_by_address_.upper_bound(at);
+  if (above == buffers_by_address_.begin()) return MUSTER_BUFFER_POSITION_INITIALIZER;
+  const auto [start, buffer] = *std::prev(above);
+  if (at - start >= buffer->bytes) return MUSTER_BUFFER_POSITION_INITIALIZER;
+  return {sizeof(muster_buffer_position_t), buffer->info, at - start, buffer->bytes,
+          buffer->number};
 }
 
 void muster_comm::enqueue_barrier(cudaStream_t stream,
@@ -298,6 +418,15 @@ void muster_comm::enqueue_barrier(cudaStream_t stream,
 
 void muster_comm::copy_device_comm(const muster_barriers& barriers, void* destination,
                                    std::size_t size) const {
+  if (barriers.isolation) {
+    require(size == sizeof(Attachment) + sizeof(ncclDevComm), "a muster::DeviceComm of isolated ",
+            "barriers cannot have ", size, " bytes: pass its sizeof, and build against NCCL ",
+            dotted(NCCL_VERSION_CODE), " as libmuster was");
+    std::memcpy(destination, &barriers.attachment(), sizeof(Attachment));
+    std::memcpy(static_cast<char*>(destination) + sizeof(Attachment), &barriers.isolation->nccl,
+                sizeof(ncclDevComm));
+    return;
+  }
   const auto nccl = callers_device_comm_ ? std::span<const std::byte>(callers_device_comm_->bytes())
                                          : std::as_bytes(std::span(&device_nccl_, 1));
   require(callers_device_comm_
@@ -314,13 +443,24 @@ void muster_comm::copy_device_comm(const muster_barriers& barriers, void* destin
 }
 
 muster_buffer::muster_buffer(muster_comm& owner, std::size_t size)
-    : comm(owner), window(owner.nccl_, *owner.exchange_, size), bytes(size) {
+    : comm(owner),
+      window(owner.nccl_, *owner.exchange_, size),
+      bytes(size),
+      number(++owner.buffers_made_),
+      info(window.describe(owner.multimem_)) {
   const std::scoped_lock lock(comm.buffers_mutex_);
   comm.buffers_.emplace(window.get(), this);
+  for (const std::uintptr_t start : starts()) comm.buffers_by_address_.emplace(start, this);
 }
 
 muster_buffer::~muster_buffer() {
   comm.look_for_nccl();
   const std::scoped_lock lock(comm.buffers_mutex_);
   comm.buffers_.erase(window.get());
+  for (const std::uintptr_t start : starts()) comm.buffers_by_address_.erase(start);
+}
+
+std::array<std::uintptr_t, 2> muster_buffer::starts() const {
+  return {reinterpret_cast<std::uintptr_t>(window.data()),
+          reinterpret_cast<std::uintptr_t>(info.first_peer) + info.lsa_rank * info.peer_stride};
 }

@@ -1,13 +1,16 @@
 // An attachment to an NCCL communicator, and the buffers made on it.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <list>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "barriers.hpp"
 #include "collective.hpp"
@@ -33,7 +36,13 @@ struct muster_comm {
   /// Collective.
   muster_barriers& reserve(const char* name, int count);
   /// Collective.
+  muster_barriers& reserve_isolated(const char* name, int count);
+  /// Precondition: a SetUpScope, and no kernel uses them.
+  void release(muster_barriers& isolated);
+  /// Collective.
   void reset();
+  /// Collective.
+  void gather(const std::int64_t* values, std::size_t count, std::int64_t* all);
 
   /// This rank, for run_collective. Throws if it can make no more collective calls.
   muster::host::Participant participant(const char* action);
@@ -42,6 +51,8 @@ struct muster_comm {
 
   int device() const { return nccl_.properties().cudaDev; }
   std::size_t buffer_count() const;
+  std::size_t isolated_count() const;
+  muster_buffer_position_t find_buffer(const void* address) const;
   const muster_monitor& monitor() const { return *monitor_; }
   muster_comm_info_t info() const;
   muster_window_info_t describe(ncclWindow_t window) const;
@@ -60,6 +71,11 @@ struct muster_comm {
   void publish();
   muster::detail::Topology topology(int barriers, muster::detail::MonitorPage* page) const;
   muster::host::Subject subject(const char* name, int barriers) const;
+  muster::host::Lodging find_lodging(const muster::host::Plan& sizes);
+  /// Collective. Drains the networks of the isolated barriers that no rank has released.
+  void drain_isolated(const char* action);
+  /// Collective.
+  void drain(muster::host::SignalReset& signals, const ncclDevComm& nccl, const char* action);
   /// Zeroes all that kernels have left behind. Precondition: nothing is running or in flight.
   void wipe();
 
@@ -91,8 +107,16 @@ struct muster_comm {
   /// Whether it has yet to hear that stream barriers cannot fence those.
   mutable std::atomic<bool> owes_fence_warning_ = false;
   std::list<muster_barriers> barriers_;  ///< its own, and then the reservations
+  mutable std::mutex isolated_mutex_;    ///< any thread may release them
+  std::list<muster_barriers> isolated_;
+  std::vector<muster::host::Lodging> vacancies_;
+  std::int64_t isolated_made_ = 0;
+  std::atomic<std::uint64_t> resets_ = 0;
   mutable std::mutex buffers_mutex_;
   std::map<ncclWindow_t, const muster_buffer*> buffers_;
+  /// Each buffer twice: at the start of its data, and of this rank's copy in its window.
+  std::map<std::uintptr_t, const muster_buffer*> buffers_by_address_;
+  std::uint64_t buffers_made_ = 0;
   /// Aborts this rank's waits once NCCL's communicator has ended. Last, so that it stops first.
   std::jthread nccl_watcher_;
 };
@@ -109,5 +133,10 @@ struct muster_buffer {
   muster_comm& comm;
   muster::host::Window window;
   std::size_t bytes;
+  std::uint64_t number;  ///< equal on all ranks
+  muster_window_info_t info;
   std::atomic<bool> clears_on_reset = false;
+
+ private:
+  std::array<std::uintptr_t, 2> starts() const;
 };

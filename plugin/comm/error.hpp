@@ -42,6 +42,8 @@ template <>
 inline constexpr std::size_t first_size<muster_stream_options_t> = 56;
 template <>
 inline constexpr std::size_t first_size<muster_status_report_t> = 64;
+template <>
+inline constexpr std::size_t first_size<muster_buffer_position_t> = 72;
 
 /// Checks the struct_size of a growing struct, which may come from any release up to this one.
 template <class Struct>

@@ -1,5 +1,6 @@
 #include "exchange.hpp"
 
+#include <algorithm>
 #include <array>
 #include <exception>
 #include <span>
@@ -65,6 +66,18 @@ std::vector<Exchange::Fact> Exchange::collect(const char* action, const Fact& ow
   for (const Ballot& ballot : gather({.round = ++rounds_, .values = {own[0], own[1]}}, action))
     facts.push_back({ballot.values[0], ballot.values[1]});
   return facts;
+}
+
+void Exchange::collect(const char* action, std::span<const std::int64_t> own, std::int64_t* all) {
+  for (std::size_t done = 0; done < own.size();) {
+    Ballot mine{.round = ++rounds_};
+    const std::size_t count = std::min(mine.values.size(), own.size() - done);
+    std::ranges::copy(own.subspan(done, count), mine.values.begin());
+    const std::vector<Ballot> ballots = gather(mine, action);
+    for (std::size_t rank = 0; rank < ballots.size(); ++rank)
+      std::copy_n(ballots[rank].values.begin(), count, all + rank * own.size() + done);
+    done += count;
+  }
 }
 
 void Exchange::agree(const char* action, const std::function<std::vector<Term>()>& attempt) {

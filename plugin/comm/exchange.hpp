@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "cuda.hpp"
@@ -29,6 +30,9 @@ class Exchange {
 
   /// Collective. Returns every rank's fact. Precondition: an agree has just passed, in this call.
   std::vector<Fact> collect(const char* action, const Fact& own);
+
+  /// The same for any number of values, equal on all ranks. `all` gets them rank by rank.
+  void collect(const char* action, std::span<const std::int64_t> own, std::int64_t* all);
 
   /// The library's own stream.
   cudaStream_t stream() const { return stream_.get(); }

@@ -16,7 +16,10 @@ static_assert(sizeof(muster_config_t) ==
               offsetof(muster_config_t, grid_barriers) + sizeof(std::int64_t));
 static_assert(sizeof(muster_status_report_t) ==
               offsetof(muster_status_report_t, message) + sizeof(void*));
-static_assert(sizeof(muster_comm_info_t) == offsetof(muster_comm_info_t, monitor) + sizeof(void*));
+static_assert(sizeof(muster_comm_info_t) ==
+              offsetof(muster_comm_info_t, sms) + sizeof(std::int32_t));
+static_assert(sizeof(muster_buffer_position_t) ==
+              offsetof(muster_buffer_position_t, number) + sizeof(std::uint64_t));
 static_assert(sizeof(muster_stream_options_t) ==
               offsetof(muster_stream_options_t, order) + sizeof(std::uint64_t));
 static_assert(sizeof(muster_window_info_t) == 40 && sizeof(muster_stall_t) == 32,

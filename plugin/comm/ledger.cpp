@@ -30,27 +30,53 @@ void forget(std::uint64_t& key) { std::atomic_ref(key).store(0, std::memory_orde
 
 }  // namespace
 
-void Ledger::require_room(const std::string& name, std::uint32_t barriers) const {
+void Ledger::require_room(std::uint32_t barriers) const {
   const std::scoped_lock lock(mutex_);
-  const auto same = [&](const Sheet& sheet) { return sheet.subject.name == name; };
-  require(std::ranges::none_of(sheets_, same), "the name ", quote(name),
-          " is reserved already: keep the barriers that you have, or choose another name");
   require(next_index_ + barriers <= UINT32_MAX, "a communicator cannot number more barriers");
+}
+
+void Ledger::require_room(const std::string& name, std::uint32_t barriers) const {
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto same = [&](const Sheet& sheet) {
+      return sheet.subject.name == name && !sheet.subject.isolated;
+    };
+    require(std::ranges::none_of(sheets_, same), "the name ", quote(name),
+            " is reserved already: keep the barriers that you have, or choose another name");
+  }
+  require_room(barriers);
 }
 
 void Ledger::add(MonitorPage& page, Subject subject) {
   const std::scoped_lock lock(mutex_);
   page.signature = MonitorPage::muster_signature;
+  names_.insert(subject.name);
   if (sheets_.empty()) {
     first_ = &sheets_.emplace_back(page, std::move(subject), 0);
     return;
   }
   page.stall_ticks = sheets_.front().page.stall_ticks;
-  Sheet& last = sheets_.back();
-  last.next =
-      &sheets_.emplace_back(page, std::move(subject), static_cast<std::uint32_t>(next_index_));
-  next_index_ += sheets_.back().subject.barriers;
+  page.closed = 0;
+  // A sheet never leaves the chain, which abort() follows with no lock.
+  auto sheet = std::ranges::find(sheets_, &page, [](const Sheet& any) { return &any.page; });
+  if (sheet == sheets_.end()) {
+    Sheet& last = sheets_.back();
+    sheet = sheets_.emplace(sheets_.end(), page, Subject{}, 0);
+    last.next = &*sheet;
+  }
+  sheet->subject = std::move(subject);
+  sheet->first_index = static_cast<std::uint32_t>(next_index_);
+  next_index_ += sheet->subject.barriers;
   if (is_aborted()) std::atomic_ref(page.abort).store(1);
+}
+
+void Ledger::retire(MonitorPage& page) {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  for (Sheet& sheet : sheets_) {
+    if (&sheet.page == &page) wipe(sheet);
+  }
+  std::atomic_ref(page.closed).store(1);
 }
 
 void Ledger::abort() {
@@ -91,7 +117,11 @@ std::vector<muster_stall_t> Ledger::stalls() const {
   for (const Sheet& sheet : sheets_) {
     for (muster_stall_t stall : read_stalls(sheet.page, sheet.subject.rank)) {
       // Signals and flags are the communicator's, whichever handle a kernel reaches them by.
-      if (stall.kind <= MUSTER_WAIT_HIERARCHICAL) stall.index += sheet.first_index;
+      // Isolated barriers share nothing with it.
+      if (stall.kind <= MUSTER_WAIT_HIERARCHICAL ||
+          (sheet.subject.isolated && stall.index < sheet.subject.barriers)) {
+        stall.index += sheet.first_index;
+      }
       all.push_back(stall);
     }
   }
@@ -108,7 +138,7 @@ const Ledger::Sheet& Ledger::sheet_of(std::uint32_t stall_index) const {
 std::pair<const char*, std::uint32_t> Ledger::barrier_name(std::uint32_t stall_index) const {
   const std::scoped_lock lock(mutex_);
   const Sheet& sheet = sheet_of(stall_index);
-  return {sheet.subject.name.c_str(), stall_index - sheet.first_index};
+  return {names_.find(sheet.subject.name)->c_str(), stall_index - sheet.first_index};
 }
 
 std::vector<std::string> Ledger::describe(std::span<const muster_stall_t> stalls) const {
@@ -168,15 +198,17 @@ void Ledger::print_failures() {
   collect();
 }
 
+void Ledger::wipe(Sheet& sheet) {
+  forget(sheet.page.failed_wait.key);
+  forget(sheet.page.refusal.key);
+  sheet.printed = {};
+  for (detail::StallEntry& entry : sheet.page.entries) forget(entry.key);
+}
+
 void Ledger::wipe() {
   const std::scoped_lock lock(mutex_);
-  for (const Found& found : collect()) {
-    forget(found.entry->key);
-    *found.printed = false;
-  }
-  for (const Sheet& sheet : sheets_) {
-    for (detail::StallEntry& entry : sheet.page.entries) forget(entry.key);
-  }
+  collect();
+  for (Sheet& sheet : sheets_) wipe(sheet);
   has_printed_ = false;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <list>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,10 +21,15 @@ class Ledger {
  public:
   explicit Ledger(bool prints) : prints_(prints) {}
 
-  /// Throws if the name is taken, or stalls could not number that many more barriers.
+  /// Throws if stalls could not number that many more barriers.
+  void require_room(std::uint32_t barriers) const;
+  /// The same, or if barriers that are not isolated have the name.
   void require_room(const std::string& name, std::uint32_t barriers) const;
-  /// The page must outlive this object's use.
+  /// The page must outlive this object's use. It is new, or has been retired.
   void add(detail::MonitorPage& page, Subject subject);
+  /// Forgets one page's stalls and failures, and tells checked kernels that its barriers are gone.
+  /// Precondition: no kernel uses it.
+  void retire(detail::MonitorPage& page);
 
   /// It takes no lock.
   void abort();
@@ -71,10 +77,12 @@ class Ledger {
 
   /// The failures, earliest first, once they are printed. Precondition: the lock.
   std::vector<Found> collect();
+  static void wipe(Sheet& sheet);
   const Sheet& sheet_of(std::uint32_t stall_index) const;
 
   mutable std::mutex mutex_;
   std::list<Sheet> sheets_;
+  std::set<std::string> names_{""};  ///< for barrier_name, whose answers outlast a retired page
   std::atomic<const Sheet*> first_ = nullptr;  ///< starts a chain that needs no lock
   std::atomic<unsigned> abort_calls_ = 0;
   std::uint64_t next_index_ = detail::Label::max_index + 1;

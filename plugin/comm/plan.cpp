@@ -220,4 +220,16 @@ Plan Plan::reserve(const Settings& settings, const Position& position, const Pla
   return plan;
 }
 
+Plan Plan::isolate(const Settings& settings, Position position, int count,
+                   const muster_window_info_t& storage) {
+  const bool crosses = position.gin != MUSTER_GIN_NONE && position.size > position.lsa_size;
+  position.gin = crosses ? MUSTER_GIN_RAIL : MUSTER_GIN_NONE;
+  const Settings undeclared{.config = settings.config};
+  Planner planner(undeclared, position, storage, 0);
+  Plan plan = lay_out(planner, undeclared, position, count, 0, 0);
+  plan.reset_signal = planner.set_signals_aside(1);
+  plan.first_pool_signal = plan.signals = planner.signals();
+  return plan;
+}
+
 }  // namespace muster::host

@@ -30,6 +30,11 @@ struct Plan {
   static Plan reserve(const Settings& settings, const Position& position, const Plan& whole,
                       int count, int first_signal, const muster_window_info_t& storage = {});
 
+  /// For `count` isolated indices, with signals of their own: only along the rails, and only if
+  /// there are several LSA teams. Without any, `signals` is 0.
+  static Plan isolate(const Settings& settings, Position position, int count,
+                      const muster_window_info_t& storage = {});
+
   int barriers;                                      ///< indices on each team
   std::vector<detail::TeamRecord> teams;             ///< the built-in ones, then the declared
   std::vector<detail::HierarchyRecord> hierarchies;  ///< likewise

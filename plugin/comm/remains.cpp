@@ -49,6 +49,7 @@ Remains::~Remains() {
   // These addresses may be somebody else's by now.
   for (auto& page : pages_) std::ignore = page.release();
   for (auto& image : images_) std::ignore = image.release();
+  for (auto& words : status_words_) std::ignore = words.release();
 }
 
 detail::MonitorPage* Remains::new_page() {
@@ -65,6 +66,10 @@ void* Remains::new_image(std::size_t bytes) {
   check(cudaMalloc(&memory, bytes), "allocate device memory");
   images_.push_back(DeviceMemory(memory));
   return memory;
+}
+
+StatusWords* Remains::new_status_words() {
+  return status_words_.emplace_back(make_pinned<StatusWords>()).get();
 }
 
 bool Remains::is_mapped() const {

@@ -1,6 +1,7 @@
 // What outlasts a communicator for a while, so that a checked kernel can refuse its handle.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "ledger.hpp"
 
 namespace muster::host {
+
+using StatusWords = std::array<muster_status_t, MUSTER_ISOLATED_STATUS_WORDS>;
 
 /// A monitor's pages, and the device memory behind device handles. Allocating and destroying may
 /// wait for the device, and need a SetUpScope.
@@ -21,6 +24,7 @@ class Remains {
 
   detail::MonitorPage* new_page();
   void* new_image(std::size_t bytes);
+  StatusWords* new_status_words();
 
   /// Has the failures that are still unprinted then printed. Precondition: the ledger has a page.
   void print_at_exit();
@@ -40,6 +44,7 @@ class Remains {
   unsigned long long allocation_ = 0;  ///< CUDA's number for it
   std::vector<Pinned<detail::MonitorPage>> pages_;
   std::vector<DeviceMemory> images_;
+  std::vector<Pinned<StatusWords>> status_words_;
 };
 
 }  // namespace muster::host

@@ -28,6 +28,8 @@ std::string unusable_barrier(const Facts& facts) {
     return "NCCL's handle lacks this index, or its team or GIN context is unusable. Check the "
            "counts and teams that the ncclDevComm was made with";
   }
+  if (report.kind == MUSTER_WAIT_GRID && subject.isolated)
+    return "isolated barriers have no grid barriers. Use the communicator's, or a reservation's";
   if (report.kind == MUSTER_WAIT_GRID && report.index >= subject.grid_barriers) {
     return join("index ", report.index, " is beyond the limit of ", subject.grid_barriers,
                 " grid barriers. Raise the setting 'grid_barriers'");
@@ -156,6 +158,25 @@ std::string why_refused(const Facts& facts) {
   return join("the cause has the number ", report.cause, ". Upgrade libmuster to have it named");
 }
 
+/// Tile flags and report_mismatch both fail under a flag's label. Only the second can have equal
+/// numbers, and it is what libraries with isolated barriers call.
+std::string flag_mismatch(const Facts& facts) {
+  const muster_status_report_t& report = facts.report;
+  if (report.tag == report.other_tag) {
+    return join("a call with tag ", report.tag,
+                " ran at the same time as another on this rank. Order them, as one stream does");
+  }
+  if (facts.subject.isolated) {
+    return join("this rank's call has tag ", report.tag, " and another rank's has tag ",
+                report.other_tag,
+                ", so their calls differ. Make the same ones, in the same order, on every rank");
+  }
+  return join("this launch has epoch ", report.tag, " and a producer is at epoch ",
+              report.other_tag,
+              ", so it may have overwritten the data (or, from report_mismatch, two ranks have "
+              "those tags). Put a barrier between launches, or make the ranks' calls equal");
+}
+
 std::string what_happened(const Facts& facts) {
   const muster_status_report_t& report = facts.report;
   const std::string final = join(". Timeouts are final: ", reset_all);
@@ -174,12 +195,7 @@ std::string what_happened(const Facts& facts) {
     case MUSTER_STATUS_BROKEN:
       return join("stopped, because a call failed on rank ", report.late_rank, final);
     case MUSTER_STATUS_MISMATCH:
-      if (report.kind == MUSTER_WAIT_FLAG) {
-        return join("this launch has epoch ", report.tag, " and a producer is at epoch ",
-                    report.other_tag,
-                    ", so it may have overwritten the data. Put a barrier between launches, and ",
-                    reset_all);
-      }
+      if (report.kind == MUSTER_WAIT_FLAG) return join(flag_mismatch(facts), ", and ", reset_all);
       return join("this rank has tag ", report.tag, " and another has tag ", report.other_tag,
                   ". One has skipped a round, or was given other arguments: ", reset_all);
     default:
@@ -189,14 +205,16 @@ std::string what_happened(const Facts& facts) {
 
 std::string place(const muster_status_report_t& report, const Subject& subject) {
   // check_peers and helper warps have no label of their own.
-  if (report.code == MUSTER_STATUS_BROKEN && report.kind == MUSTER_WAIT_FLAG) return "";
-  if (report.cause == MUSTER_REFUSAL_HELPER) return "";
+  if ((report.code == MUSTER_STATUS_BROKEN && report.kind == MUSTER_WAIT_FLAG) ||
+      report.cause == MUSTER_REFUSAL_HELPER) {
+    return subject.isolated ? ", in " + quote(subject.name) : "";
+  }
   const std::string what = report.kind == MUSTER_WAIT_TRANSFER
                                ? "a GIN operation"
                                : join(noun(report.kind), " ", report.index);
   const bool is_barrier =
       report.kind <= MUSTER_WAIT_HIERARCHICAL || report.kind == MUSTER_WAIT_GRID;
-  return join(", ", what, is_barrier ? of_name(subject.name) : "",
+  return join(", ", what, is_barrier || subject.isolated ? of_name(subject.name) : "",
               whereabouts(report.kind, report.team));
 }
 

@@ -19,6 +19,7 @@ struct Subject {
   int gin_signals = 0;
   bool final_timeouts = false;
   std::uint32_t grid_barriers = 0;
+  bool isolated = false;  ///< then flags and signals are its own too, and its name may repeat
 };
 
 struct Report {

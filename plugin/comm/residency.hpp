@@ -1,6 +1,7 @@
 // How much of its GPU a rank can count on, for grids whose CTAs all wait for each other.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 
@@ -18,6 +19,10 @@ class Residency {
 
   /// As muster_comm_resident_ctas. Precondition: a SetUpScope.
   int ctas(void* kernel, int threads, std::size_t shared_bytes) const;
+
+  int sharers() const { return sharers_; }
+  /// This rank's part of its GPU.
+  int sms() const { return std::max(fewest_sms_ / sharers_, 1); }
 
  private:
   int device_;

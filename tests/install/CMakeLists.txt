@@ -1,6 +1,7 @@
 # Never built here. It gives editors and scripts/lint the file's flags.
-add_library(install_consumer OBJECT EXCLUDE_FROM_ALL consumer/main.c)
-target_link_libraries(install_consumer PRIVATE muster::headers)
+add_library(install_consumer OBJECT EXCLUDE_FROM_ALL consumer/main.c consumer/reducer.c
+                                    consumer/reduce.cpp)
+target_link_libraries(install_consumer PRIVATE muster::collectives)
 
 # test_from_git.py rebuilds the library twice, so it is not among these.
 find_package(Python3 COMPONENTS Interpreter)

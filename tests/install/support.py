@@ -11,6 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
 NCCL_ROOT = Path(os.environ["NCCL_ROOT"]).resolve()
+COLLECTIVES = "libmuster_collectives.so"
 NAMESPACE = ("unshare", "--map-root-user", "--mount")
 # Takes folders, then "--", then a command that is to find those folders empty.
 COVER = (
@@ -120,16 +121,17 @@ class User:
         build, log = self.build_with_cmake("-GUnix Makefiles", f"-DCMAKE_PREFIX_PATH={prefix}")
         lists = [*build.rglob("*.d"), *build.rglob("*.rsp")]
         record = "\n".join([log, *(path.read_text() for path in lists)])
-        headers = ("muster.h", "muster.cuh", "muster_device.h")
+        headers = ("muster.h", "muster.cuh", "muster_device.h", "all_reduce.h", "all_reduce.hpp")
         bitcodes = ("libmuster_device.bc", "libmuster_device_checked.bc")
-        check_all_come_from(prefix, record, *headers, *bitcodes, "libmuster.so")
+        check_all_come_from(prefix, record, *headers, *bitcodes, "libmuster.so", COLLECTIVES)
         self.check_program(build / "consumer", prefix)
+        self.check_program(build / "reducer", prefix)
 
     def check_pkg_config(self, prefix):
         (package_file,) = prefix.glob("**/muster.pc")
 
-        def ask(*query):
-            command = ("pkg-config", *query, "muster")
+        def ask(*query, package="muster"):
+            command = ("pkg-config", *query, package)
             return self.run(*command, PKG_CONFIG_PATH=package_file.parent).split()
 
         program = self.folder / "main"
@@ -139,6 +141,10 @@ class User:
         libraries = f"{ask('--variable=libdir')[0]}:{ask('--variable=nccl_root')[0]}/lib"
         version = self.check_program(program, prefix, LD_LIBRARY_PATH=libraries)
         assert [version] == ask("--modversion")
+        flags = ("-H", "-Wl,--trace", *ask("--cflags", "--libs", package="muster-collectives"))
+        record = self.run("cc", self.source / "reducer.c", "-o", program, *flags)
+        check_all_come_from(prefix, record, "all_reduce.h", COLLECTIVES)
+        self.check_program(program, prefix, LD_LIBRARY_PATH=libraries)
         (bitcode,) = ask("--variable=bitcode")
         check_all_come_from(prefix, bitcode, "libmuster_device.bc")
         assert Path(bitcode).is_file()

@@ -18,6 +18,8 @@ from support import NCCL_ROOT, SOURCE, User, check_nothing_names, run
 COMMIT = run("git", "-C", SOURCE, "rev-parse", "HEAD").strip()
 CONTENTS = (
     "lib/libmuster.so.0",
+    "lib/libmuster_collectives.so.0",
+    "include/muster/all_reduce.h",
     "lib/libnccl-rma-muster.so",
     "lib/libmuster_device.bc",
     "lib/libmuster_device_lto.fatbin",

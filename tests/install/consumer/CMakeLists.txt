@@ -16,6 +16,9 @@ add_executable(consumer main.c kernel.cu)
 target_link_libraries(consumer PRIVATE muster::muster c_kernel)
 target_compile_definitions(consumer PRIVATE HAVE_C_KERNEL)
 
+add_executable(reducer reducer.c reduce.cpp)
+target_link_libraries(reducer PRIVATE muster::collectives)
+
 include(GNUInstallDirs)
 set_target_properties(consumer PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 install(TARGETS consumer)

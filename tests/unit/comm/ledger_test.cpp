@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <set>
+#include <vector>
 
 #include "error.hpp"
 #include "muster/detail/failure.hpp"
@@ -165,6 +166,37 @@ TEST_F(Pages, ANameCanBeUsedOnce) {
   ledger.require_room("other", 1);
   EXPECT_THAT([&] { ledger.require_room("mlp", 1); },
               testing::ThrowsMessage<Failure>(HasSubstr("\"mlp\" is reserved already")));
+}
+
+TEST(Ledger, ARetiredPageForgetsItsFailureAndServesOtherIsolatedBarriers) {
+  std::vector<detail::MonitorPage> pages(3);
+  Ledger ledger(false);
+  Subject isolated = subject("sum", 4, true);
+  isolated.isolated = true;
+  ledger.add(pages[0], subject());
+  ledger.add(pages[1], isolated);
+  ledger.add(pages[2], isolated);
+  EXPECT_NO_THROW(ledger.require_room("sum", 1));
+
+  pages[1].failed_wait = entry({StatusCode::timed_out, 2});
+  EXPECT_EQ(ledger.first_failure(Ledger::Then::keep).name, "sum");
+  const char* name = ledger.barrier_name(Label::max_index + 1).first;
+  ledger.retire(pages[1]);
+  EXPECT_EQ(ledger.first_failure(Ledger::Then::keep).numbers.status, 0U);
+  EXPECT_EQ(pages[1].closed, 1U);
+
+  // Numbers go on rising, as they must on a rank that has not released the first yet.
+  isolated.name = "max";
+  ledger.add(pages[1], isolated);
+  EXPECT_EQ(pages[1].closed, 0U);
+  pages[1].entries[0].key = detail::StallEntry::make_key({WaitKind::flag, 0, 1}, 2);
+  const std::vector<muster_stall_t> stalls = ledger.stalls();
+  ASSERT_EQ(stalls.size(), 1U);
+  EXPECT_EQ(stalls[0].index, Label::max_index + 1 + 8 + 1);
+  EXPECT_THAT(ledger.describe(stalls), ElementsAre(HasSubstr("flag 1 of \"max\"")));
+  EXPECT_STREQ(name, "sum");
+  ledger.abort();
+  EXPECT_EQ(pages[1].abort + pages[2].abort, 2U);
 }
 
 }  // namespace

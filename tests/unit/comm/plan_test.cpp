@@ -344,5 +344,19 @@ TEST(Settings, RanksCompareAllButTheTwoStallSettings) {
   EXPECT_EQ(values([](Settings& s) { s.config.print_stalls = 0; }), usual);
 }
 
+TEST(Plan, IsolatedBarriersHaveSignalsOnlyAcrossTeamsAndNoneFromThePool) {
+  const Settings settings = declare({{2, 1, repeated}});
+  const Plan within = Plan::isolate(settings, {1, 4, 4, MUSTER_GIN_FULL}, 17);
+  EXPECT_EQ(within.signals, 0);
+  EXPECT_EQ(within.teams.size(), std::size_t{detail::Attachment::built_in_teams});
+  EXPECT_EQ(within.teams[MUSTER_TEAM_LSA].lsa_barriers, 17);
+  EXPECT_EQ(Plan::isolate(settings, {1, 4, 2, MUSTER_GIN_NONE}, 17).signals, 0);
+
+  const Plan across = Plan::isolate(settings, {1, 4, 2, MUSTER_GIN_FULL}, 17);
+  EXPECT_EQ(across.teams[MUSTER_TEAM_RAIL].gin_barriers, 17);
+  EXPECT_EQ(across.teams[MUSTER_TEAM_WORLD].gin_barriers, 0);
+  EXPECT_EQ(across.reset_signal, across.signals - 1);
+}
+
 }  // namespace
 }  // namespace muster::host

@@ -75,5 +75,18 @@ TEST(Report, AMismatchIsOfEpochsForTileFlagsAndOfTagsForBarriers) {
               HasSubstr("has tag 5 and another has tag 7"));
 }
 
+TEST(Report, AMismatchOnIsolatedBarriersIsOfCallsThatDifferOrOverlap) {
+  const auto message = [](Status status, std::uint64_t mine, std::uint64_t other) {
+    return explain({detail::FailureEntry::make_key(status, flag), mine << 32 | other},
+                   {.name = "sum", .final_timeouts = true, .isolated = true})
+        .message;
+  };
+  EXPECT_THAT(message(StatusCode::mismatch, 5, 7),
+              AllOf(HasSubstr("of \"sum\""), HasSubstr("calls differ"), Not(HasSubstr("epoch"))));
+  EXPECT_THAT(message(StatusCode::mismatch, 5, 5), HasSubstr("at the same time as another"));
+  EXPECT_THAT(message({StatusCode::broken, 3}, 0, 0),
+              AllOf(HasSubstr("in \"sum\""), HasSubstr("Timeouts are final")));
+}
+
 }  // namespace
 }  // namespace muster::host

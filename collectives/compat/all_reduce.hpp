@@ -1,15 +1,12 @@
-// An all-reduce on symmetric buffers, written with Muster's public API. See docs/all-reduce.md.
+// The first release's all-reduce, for the programs that use it. It is a layer over
+// muster/all_reduce.hpp, which new programs should take.
 #pragma once
-
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <type_traits>
 
-#include "muster/muster.hpp"
+#include "muster/all_reduce.hpp"
 #include "plan.hpp"
 
 namespace all_reduce {
@@ -17,7 +14,7 @@ namespace all_reduce {
 /// Equal on all ranks, except for the timeout.
 struct Options {
   Tuning tuning;
-  std::uint32_t first_barrier = 0;  ///< it takes tuning.max_ctas indices from here on
+  std::uint32_t first_barrier = 0;  ///< only checked: the library has barriers of its own
   muster::Timeout timeout;          ///< for each wait in a kernel
   bool dependent_launch = true;     ///< overlap its launch with the kernels before and after it
 };
@@ -41,13 +38,16 @@ class AllReduce {
   }
 
   /// Ok, or the first failure of the kernels that have run. It does not wait for the stream.
-  /// A failure is final: the outputs are undefined, and the ranks are out of step. With a
-  /// timeout, attach with Config::final_timeouts, or a late peer may not learn of the failure.
-  muster::Status status() const;
+  /// A failure is final: the outputs are undefined, and later calls fail until Comm::reset().
+  muster::Status status() const { return library_.status(); }
 
-  std::size_t scratch_bytes() const { return scratch_.size(); }
+  /// To within a few percent.
+  std::size_t scratch_bytes() const { return 8 * launch_bytes; }
 
  private:
+  /// Keeps the scratch memory within the 16 MiB that were promised.
+  static constexpr std::size_t launch_bytes = std::size_t{2000} << 10;
+
   template <class T>
   static constexpr Type type_of() {
     if constexpr (std::is_same_v<T, float>) {
@@ -65,12 +65,8 @@ class AllReduce {
   void enqueue(cudaStream_t stream, muster::Symmetric<char> input, muster::Symmetric<char> output,
                std::size_t count, Type type, Op op, Choice choice) const;
 
-  const muster::Comm& comm_;
-  Options options_;
-  bool sm90_code_;
   Planner planner_;
-  std::unique_ptr<std::uint32_t, cudaError_t (*)(void*)> failure_;
-  muster::Buffer<char> scratch_;  // last: allocating it waits until every rank has all of the above
+  muster::AllReduce library_;
 };
 
 }  // namespace all_reduce

@@ -1,0 +1,28 @@
+// What the ranks settle when they make an all-reduce: its options, and its kernels.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "planner.hpp"
+
+namespace muster::collectives {
+
+struct Kernel {
+  const void* function = nullptr;  ///< null if this topology has no use for it
+  std::uint32_t most_threads = 0;
+};
+
+struct Setup {
+  /// Collective. When it returns, every rank has loaded all that it may launch: a lazy load could
+  /// wait for a kernel that is waiting for a peer. `options` may be null.
+  static Setup agree(muster_comm_t* comm, const muster_all_reduce_options_t* options);
+
+  muster_all_reduce_options_t options;  ///< with the max_ctas that 0 came to
+  Topology topology;
+  int device;
+  bool has_sm90_code;
+  std::array<Kernel, MUSTER_ALGORITHM_HIERARCHICAL + 1> kernels;
+};
+
+}  // namespace muster::collectives
