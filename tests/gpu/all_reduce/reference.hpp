@@ -7,8 +7,9 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+#include <vector>
 
-#include "all_reduce.hpp"
+#include "muster/all_reduce.hpp"
 
 namespace muster::test {
 
@@ -42,21 +43,21 @@ T random_element(std::uint64_t seed, int rank, std::size_t index) {
   }
 }
 
-inline std::int32_t apply(all_reduce::Op op, std::int32_t a, std::int32_t b) {
-  if (op == all_reduce::Op::sum) return static_cast<std::int32_t>(std::int64_t{a} + b);
-  return (a < b) == (op == all_reduce::Op::min) ? a : b;
+inline std::int32_t apply(Op op, std::int32_t a, std::int32_t b) {
+  if (op == Op::sum) return static_cast<std::int32_t>(std::int64_t{a} + b);
+  return (a < b) == (op == Op::min) ? a : b;
 }
 
-inline float apply(all_reduce::Op op, float a, float b) {
-  if (op == all_reduce::Op::sum) return a + b;
+inline float apply(Op op, float a, float b) {
+  if (op == Op::sum) return a + b;
   if (std::isnan(a) || std::isnan(b)) return std::isnan(a) ? b : a;
   const bool less = a < b || (a == b && std::signbit(a));
-  return less == (op == all_reduce::Op::min) ? a : b;
+  return less == (op == Op::min) ? a : b;
 }
 
 /// Reduces `element(rank)` within each LSA team in rank order, and then the teams in order.
 template <class T, class Element>
-T reference(all_reduce::Op op, int ranks, int lsa_size, Element element) {
+T reference(Op op, int ranks, int lsa_size, Element element) {
   using Wide = std::conditional_t<std::is_integral_v<T>, T, float>;
   Wide total{};
   for (int first = 0; first < ranks; first += lsa_size) {
@@ -70,6 +71,14 @@ T reference(all_reduce::Op op, int ranks, int lsa_size, Element element) {
     if (std::isnan(total)) total = std::bit_cast<float>(0x7FFFFFFF);
   }
   return static_cast<T>(total);
+}
+
+/// `element(index)` for the first `count` indices.
+template <class Element>
+auto tabulate(std::size_t count, Element element) {
+  std::vector<decltype(element(count))> values(count);
+  for (std::size_t index = 0; index < count; ++index) values[index] = element(index);
+  return values;
 }
 
 }  // namespace muster::test
