@@ -1,5 +1,6 @@
 // FlashInfer's all-reduce kernels, through its own launcher.
-#ifdef MUSTER_BENCHMARK_PEERS
+// clang-tidy cannot parse its headers.
+#if defined(MUSTER_BENCHMARK_PEERS) && !defined(__clang_analyzer__)
 
 #include <array>
 #include <cstdint>
