@@ -39,11 +39,13 @@ T& given(T* argument, const char* name) {
 
 template <class T>
 T& given_crossings(T* crossings) {
-  return initialized(given(crossings, "crossings"), "MUSTER_ALL_REDUCE_CROSSINGS_INITIALIZER");
+  require_initialized(given(crossings, "crossings"), "MUSTER_ALL_REDUCE_CROSSINGS_INITIALIZER");
+  return *crossings;
 }
 
 const muster_all_reduce_call_t& given_call(const muster_all_reduce_call_t* call) {
-  return initialized(given(call, "call"), "MUSTER_ALL_REDUCE_CALL_INITIALIZER");
+  require_initialized(given(call, "call"), "MUSTER_ALL_REDUCE_CALL_INITIALIZER");
+  return *call;
 }
 
 }  // namespace

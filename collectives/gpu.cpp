@@ -5,25 +5,27 @@
 namespace muster::collectives {
 namespace {
 
-/// Through the runtime, so that the library loads where there is no driver.
+/// Found through the runtime, so that the library loads where there is no driver.
 template <class Function>
-Function* from_driver(const char* name) {
-  void* function = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault),
-        "reach CUDA's driver");
-  if (function == nullptr) throw error(MUSTER_ERROR_CUDA, "CUDA's driver lacks ", name);
-  return reinterpret_cast<Function*>(function);
-}
+struct Entry {
+  explicit Entry(const char* name) {
+    void* found = nullptr;
+    check(cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault),
+          "reach CUDA's driver");
+    if (found == nullptr) throw error(MUSTER_ERROR_CUDA, "CUDA's driver lacks ", name);
+    call = reinterpret_cast<Function*>(found);
+  }
 
-#define DRIVER_FUNCTION(member, name) decltype(name)* member = from_driver<decltype(name)>(#name)
-struct Driver {
-  DRIVER_FUNCTION(get_context, cuCtxGetCurrent);
-  DRIVER_FUNCTION(set_context, cuCtxSetCurrent);
-  DRIVER_FUNCTION(address_range, cuMemGetAddressRange);
-  DRIVER_FUNCTION(retain, cuMemRetainAllocationHandle);
-  DRIVER_FUNCTION(release, cuMemRelease);
+  Function* call;
 };
-#undef DRIVER_FUNCTION
+
+struct Driver {
+  Entry<decltype(cuCtxGetCurrent)> get_context{"cuCtxGetCurrent"};
+  Entry<decltype(cuCtxSetCurrent)> set_context{"cuCtxSetCurrent"};
+  Entry<decltype(cuMemGetAddressRange)> address_range{"cuMemGetAddressRange"};
+  Entry<decltype(cuMemRetainAllocationHandle)> retain{"cuMemRetainAllocationHandle"};
+  Entry<decltype(cuMemRelease)> release{"cuMemRelease"};
+};
 
 const Driver& driver() {
   static const Driver found;
@@ -34,14 +36,14 @@ const Driver& driver() {
 CUdeviceptr end_of_piece(CUdeviceptr address) {
   CUdeviceptr start = 0;
   std::size_t size = 0;
-  return driver().address_range(&start, &size, address) == CUDA_SUCCESS ? start + size : 0;
+  return driver().address_range.call(&start, &size, address) == CUDA_SUCCESS ? start + size : 0;
 }
 
 /// Whether cuMemMap put memory there. An allocator may then have joined it to its neighbours.
 bool is_mapped_piece(CUdeviceptr address) {
   CUmemGenericAllocationHandle handle = 0;
-  if (driver().retain(&handle, reinterpret_cast<void*>(address)) != CUDA_SUCCESS) return false;
-  driver().release(handle);
+  if (driver().retain.call(&handle, reinterpret_cast<void*>(address)) != CUDA_SUCCESS) return false;
+  driver().release.call(handle);
   return true;
 }
 
@@ -54,16 +56,16 @@ void check(cudaError_t result, const char* action) {
 }
 
 OnDevice::OnDevice(int device) {
-  driver().get_context(&before_);
+  driver().get_context.call(&before_);
   int current = -1;
   if (before_ != nullptr) cudaGetDevice(&current);
   if (current == device) return;
   check(cudaSetDevice(device), "choose this rank's GPU");
-  has_moved_ = true;
+  restore_ = driver().set_context.call;
 }
 
 OnDevice::~OnDevice() {
-  if (has_moved_) driver().set_context(before_);
+  if (restore_ != nullptr) restore_(before_);
 }
 
 void require_device_memory(const Operand& operand, int device) {

@@ -21,7 +21,7 @@ class OnDevice {
 
  private:
   CUcontext before_ = nullptr;
-  bool has_moved_ = false;
+  decltype(&cuCtxSetCurrent) restore_ = nullptr;  ///< null if the device was current
 };
 
 /// Lets this thread load, allocate and wait while a stream is being captured.

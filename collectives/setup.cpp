@@ -18,7 +18,7 @@ constexpr std::array option_names{"launch_bytes", "max_ctas", "dependent_launch"
 
 muster_all_reduce_options_t read_options(const muster_all_reduce_options_t* given) {
   if (given == nullptr) return MUSTER_ALL_REDUCE_OPTIONS_INITIALIZER;
-  initialized(*given, "MUSTER_ALL_REDUCE_OPTIONS_INITIALIZER");
+  require_initialized(*given, "MUSTER_ALL_REDUCE_OPTIONS_INITIALIZER");
   require(given->max_ctas == 0 || (given->max_ctas >= 2 && given->max_ctas <= int{most_ctas} + 1),
           "max_ctas is ", given->max_ctas, ", but must be 0, or from 2 to ", most_ctas + 1);
   require(given->order == MUSTER_ORDER_KERNEL_BOUNDARY || given->order == MUSTER_ORDER_ACQ_REL,
