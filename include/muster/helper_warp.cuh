@@ -21,13 +21,15 @@ struct HelperRoles {
   int helper;
   int first_worker;
   int workers;
-  int first_id = 0;  ///< this span id and the next are taken: see WarpSpan
+  /// This span id and the next are taken. These two are the last, so that they meet no WarpSpan or
+  /// WarpGroup of the workers. Lower ones let more than four CTAs share an SM.
+  int first_id = WarpSpan::max_id - 1;
   Cue cue = Cue::named_barrier;
 
   /// The CTA's last warp helps all the others.
   MUSTER_DEVICE static HelperRoles last_warp(Cue cue = Cue::named_barrier) {
     const int last = (Cta{}.size() - 1) / 32;
-    return {last, 0, last, 0, cue};
+    return {last, 0, last, WarpSpan::max_id - 1, cue};
   }
 
   /// What the calling thread is.
@@ -128,6 +130,7 @@ class HelperWarp {
     return status;
   }
   MUSTER_DEVICE Status take_cue(MbarrierPhase phase, Timeout timeout = {}) {
+    if (is_helper() && roles_.cue == Cue::mbarrier) in_round_ = false;  // so that it can be retried
     if (const Status status = begin(is_helper(), Cue::mbarrier); !status) return status;
     if (!__isShared(phase.mbarrier) || reinterpret_cast<std::uintptr_t>(phase.mbarrier) % 8 != 0) {
       return refused(detail::Refusal::address);

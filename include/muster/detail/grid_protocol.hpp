@@ -31,6 +31,7 @@ struct GridRecord {
   /// The last round that a CTA took over the network, above its status; and whether one does now.
   std::uint64_t baton;
   std::uint32_t fences[2];  ///< with GIN, those of the last two rounds
+  std::uint32_t awaited;    ///< the last round that a call of wait() has seen end
 
   MUSTER_HOST_DEVICE static constexpr std::size_t tickets(std::size_t members) {
     return line_bytes * (1 + (members + 7) / 8);
@@ -80,20 +81,38 @@ struct GridRound {
 
 /// Where a CTA stands.
 struct GridState {
-  std::uint32_t wholes[2];
+  /// Flipped in the ticket of a round whose wait has failed.
+  static constexpr std::uint32_t failed = 1U << 31;
+
+  std::uint64_t tallies[2];
   std::uint32_t ticket;
 
   /// The last round at which all of this rank's CTAs have arrived, and the one after it.
   MUSTER_DEVICE GridRound whole() const { return round(0); }
   MUSTER_DEVICE GridRound next() const { return round(1); }
-  MUSTER_DEVICE bool is_in_next() const { return ticket == next().number; }
+
+  /// Whether either of the next two may hold.
+  MUSTER_DEVICE bool needs_care() const { return names_next() || has_failed(); }
+  MUSTER_DEVICE bool has_failed() const { return ticket == (whole().number ^ failed); }
+  /// A ticket that was never used names a round too, once the numbers wrap around.
+  MUSTER_DEVICE bool is_in_next() const {
+    return names_next() && tally_of(next().number) % Tally::whole != 0;
+  }
+
   /// What a wait waits for. It is the same whenever the state is read.
   MUSTER_DEVICE GridRound latest() const { return round(is_in_next() ? 1 : 0); }
 
  private:
+  MUSTER_DEVICE bool names_next() const { return ((ticket ^ next().number) & ~failed) == 0; }
+  MUSTER_DEVICE std::uint64_t tally_of(std::uint32_t number) const {
+    return number % 2 != 0 ? tallies[1] : tallies[0];
+  }
+  MUSTER_DEVICE static std::uint32_t wholes(std::uint64_t tally) {
+    return static_cast<std::uint32_t>(Tally::wholes(tally));
+  }
   MUSTER_DEVICE GridRound round(std::uint32_t ahead) const {
-    const std::uint32_t number = wholes[0] + wholes[1] + ahead;
-    return {number, (number % 2 != 0 ? wholes[1] : wholes[0]) + ahead};
+    const std::uint32_t number = wholes(tallies[0]) + wholes(tallies[1]) + ahead;
+    return {number, wholes(tally_of(number)) + ahead};
   }
 };
 
@@ -185,18 +204,18 @@ struct GridProtocol {
     std::uint64_t even = 0;
     std::uint64_t odd = 0;
     Machine::load_pair(ends.own, even, odd);
-    return {{static_cast<std::uint32_t>(Tally::wholes(even)),
-             static_cast<std::uint32_t>(Tally::wholes(odd))},
-            Machine::load_own(ends.ticket)};
+    return {{even, odd}, Machine::load_own(ends.ticket)};
   }
 
-  /// A CTA is counted once in a round, and no round that needs the network may be left out.
+  /// A CTA is counted once in a round. It may leave out no round that needs the network, and none
+  /// whose wait has failed: its peers may still be in the kernel that it gave up.
   MUSTER_DEVICE bool may_arrive(const GridState& state) const {
     const std::uint32_t last = state.whole().number;
     if (view.has_gin && reach().needs_network(fence_of(last)) &&
         Machine::load_relaxed(&view.record->baton) != baton(last, {})) {
       return false;
     }
+    if (state.has_failed() && Machine::load_relaxed(&view.record->awaited) != last) return false;
     return !state.is_in_next();
   }
 
@@ -227,6 +246,20 @@ struct GridProtocol {
     return {view, ends.in, round, has(order, Order::acquire), crew.rank(), crew.size(), plain};
   }
 
+  /// For one thread, after a wait. A sync that succeeds at once need not call it.
+  MUSTER_DEVICE void note(std::uint32_t round, Status outcome) const {
+    if (outcome) return Machine::commit(&view.record->awaited, round);
+    Machine::commit(ends.ticket, round ^ GridState::failed);
+  }
+
+  /// Why a round is still open, after an abort or a final failure; or else `refusal`.
+  MUSTER_DEVICE Status cause_of(Status refusal) const {
+    if (refusal != refuse(Refusal::round_open)) return refusal;
+    if (is_aborted<Machine>(view.site.monitor)) return StatusCode::aborted;
+    const Status notice = read_notice<Machine>(view.site.notice);
+    return notice ? refusal : notice;
+  }
+
   MUSTER_DEVICE Fence fence_of(std::uint32_t round) const {
     return Fence{Machine::load_relaxed(&view.record->fences[round % 2])};
   }
@@ -253,6 +286,7 @@ struct GridProtocol {
       if (const Status status = spin(Alone{}, roll, Deadline<Machine>(Timeout{})); !status) {
         return status;
       }
+      if (seen >> 32 == round + 1) return {};  // another coop of this CTA has gone on
       if (seen == baton(round, {}) || gives_up()) return outcome();
       leads = Machine::swap_if(&view.record->baton, seen, seen | GridRecord::held);
     }

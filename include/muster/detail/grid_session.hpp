@@ -58,7 +58,7 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
   MUSTER_DEVICE bool may_send(const GridState& state) const {
     const auto crew = crew_of(coop_);
     const bool partial = crew.coop.present() != plain_lanes_;
-    return !crew.any(partial || state.is_in_next());
+    return !crew.any(partial || state.needs_care());
   }
 
   /// The coop votes before the fence, so that only the crew waits for that.
@@ -91,6 +91,7 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
           if (arrives) grid_.send(crew, round, fence, true);
           auto tallies = grid_.roll(crew, round, order, true);
           met = glance(crew, tallies, Deadline<Machine>(timeout));  // polls, and acquires
+          if (!arrives && met && crew.rank() == 0) grid_.note(round.number, {});
         }
       }
       // Brings every thread under the crew's acquire.
@@ -106,6 +107,8 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
     const Deadline<Machine> deadline(timeout);
     const auto crew = crew_of(coop_);
     GridRound round{};
+    const bool first = coop_.rank() == 0;
+    bool waited = false;
     Status mine = admit(order, fence);
     if (mine && arrives && open_) mine = refuse(Refusal::round_open);
     if (mine) {
@@ -125,21 +128,30 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
       }
       // Brings every thread under the crew's acquire.
       if (coop_.any(crew.holds_caller() && mine)) {
-        if (!waits || !grid_.view.has_gin) return ended({}, !waits);
-        const bool first = coop_.rank() == 0;  // which knows the round
-        fence = Fence{greatest<3>(
-            coop_, first ? static_cast<std::uint32_t>(grid_.fence_of(round.number)) : 0)};
-        if (!grid_.reach().needs_network(fence)) return ended({}, false);
+        if (!waits) return ended({}, true);
         bool leads = false;
-        if (first) mine = grid_.follow(round.number, deadline, leads);
-        if (coop_.any(leads))
-          return ended(lead(round.number, fence, rest_of(timeout, deadline)), false);
-        if (!coop_.any(!mine)) return ended({}, false);
+        if (grid_.view.has_gin) {  // the first thread knows the round
+          fence = Fence{greatest<3>(
+              coop_, first ? static_cast<std::uint32_t>(grid_.fence_of(round.number)) : 0)};
+          if (first && grid_.reach().needs_network(fence))
+            mine = grid_.follow(round.number, deadline, leads);
+          if (coop_.any(leads))
+            return noted(round.number, lead(round.number, fence, rest_of(timeout, deadline)));
+        }
+        if (!coop_.any(!mine)) return noted(round.number, {});
       }
+      waited = mine.code() != StatusCode::bad_argument;
     }
-    return ended(
-        fail<Machine>(coop_, grid_.view.site, mine, grid_, grid_.place.count, GridRecord::max_ctas),
-        false);
+    const Status status = fail<Machine>(coop_, grid_.view.site, grid_.cause_of(mine), grid_,
+                                        grid_.place.count, GridRecord::max_ctas);
+    return coop_.valid() && coop_.any(first && waited) ? noted(round.number, status)
+                                                       : ended(status, false);
+  }
+
+  MUSTER_DEVICE Status noted(std::uint32_t round, Status status) const {
+    if (coop_.rank() == 0) grid_.note(round, status);
+    coop_.sync();  // from here on, any part of the coop may use the index
+    return ended(status, false);
   }
 
   /// Takes a round over the network, or goes on where an earlier leader timed out.
@@ -150,7 +162,6 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
     const Status status = detail::Session<Coop, decltype(network), OutOfTurn::joins>(coop_, network)
                               .sync(Order::acq_rel, fence, timeout);
     if (coop_.rank() == 0) grid_.hand_back(round, status);
-    coop_.sync();  // the next arrive, by any part of the coop, finds the baton back
     return status;
   }
 

@@ -192,12 +192,12 @@ class MailboxProtocol {
     Letter letters[Ranks::most] = {};
     Roll<Ranks> roll{*this, letters};
     if (MUSTER_UNLIKELY(!glance(Alone{}, roll, deadline))) return false;
-    Machine::store_relaxed(state_word_, state_ + 1);
     MUSTER_UNROLLED
     for (int sender = 0; sender < Ranks::most; ++sender) {
       if (holds(batch, sender)) visit(+sender, letters[sender].value());
     }
     if constexpr (Ranks::more) visit_from(Ranks::most, visit);
+    Machine::store_relaxed(state_word_, state_ + 1);
     return true;
   }
 

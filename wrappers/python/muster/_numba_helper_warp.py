@@ -54,7 +54,7 @@ class HelperRoles(_Roles):
         helper: int,
         first_worker: int,
         workers: int,
-        first_id: int = 0,
+        first_id: int = 13,
         cue: int = Cue.NAMED_BARRIER,
     ) -> Any:
         return make(HelperRoles, (abi.helper_roles(helper, first_worker, workers, first_id, cue),))

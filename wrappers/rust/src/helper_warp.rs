@@ -36,7 +36,7 @@ impl HelperRoles {
     #[inline(always)]
     pub fn last_warp(cue: Cue) -> Self {
         let last = ((Cta.size() - 1) / 32) as u8;
-        Self { helper: last, first_worker: 0, workers: last, first_id: 0, cue }
+        Self { helper: last, first_worker: 0, workers: last, first_id: 13, cue }
     }
 
     /// Whether the warps lie within the CTA, and apart. If not, every call is a bad argument.
