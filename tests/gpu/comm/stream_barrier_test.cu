@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "muster/muster.cuh"
+#include "support/errors.hpp"
 #include "support/graph.hpp"
 #include "support/ranks.hpp"
 
@@ -52,15 +53,16 @@ void load_kernels(const Rank& rank, const Comm& comm, Symmetric<float> scratch) 
   rank.finish();
 }
 
-TEST(StreamBarrier, OrdersAProducerThatTriggersEarlyBeforeItsConsumers) {
+void expect_producer_before_consumers(Order order) {
   for (const int size : {2, 4}) {
-    run_ranks(size, [](const Rank& rank) {
+    run_ranks(size, [order](const Rank& rank) {
       const Comm comm(rank.nccl);
       const Buffer<float> values = comm.allocate<float>(rank.size + 1);
       const Buffer<float> total = comm.allocate<float>(1);
       load_kernels(rank, comm, values.device());
       const auto step = [&](bool overlap) {
-        const StreamOptions options{.timeout = Timeout::seconds(10), .dependent_launch = overlap};
+        const StreamOptions options{
+            .timeout = Timeout::seconds(10), .dependent_launch = overlap, .order = order};
         rank.enqueue(poison, 1, 1, values.data(), rank.size);
         comm.stream_barrier(rank.stream, options);
         rank.enqueue(produce, 1, 1, comm.device(), values.device(), 100 * (rank.rank + 1));
@@ -85,6 +87,31 @@ TEST(StreamBarrier, OrdersAProducerThatTriggersEarlyBeforeItsConsumers) {
   }
 }
 
+TEST(StreamBarrier, OrdersAProducerThatTriggersEarlyBeforeItsConsumers) {
+  expect_producer_before_consumers(Order::acq_rel);
+}
+
+TEST(StreamBarrier, KernelBoundaryOrderAlsoWaitsForAProducerThatTriggersEarly) {
+  expect_producer_before_consumers(Order::kernel_boundary);
+}
+
+TEST(StreamBarrier, AnyOtherOrderIsRefusedBeforeAnythingIsEnqueued) {
+  run_ranks(4, [](const Rank& rank) {
+    const Comm comm(rank.nccl);
+    // On one rank, so that a barrier which slipped through would put it out of step.
+    for (const Order order : {Order::relaxed, Order::release, Order{99}}) {
+      if (rank.rank != 1) break;
+      expect_error(MUSTER_ERROR_INVALID_ARGUMENT, "takes acq_rel or kernel_boundary", [&] {
+        comm.stream_barrier(rank.stream, {.timeout = Timeout::seconds(1), .order = order});
+      });
+    }
+    comm.stream_barrier(rank.stream,
+                        {.timeout = Timeout::seconds(10), .order = Order::kernel_boundary});
+    rank.finish();
+    EXPECT_TRUE(comm.stream_status());
+  });
+}
+
 TEST(StreamBarrier, ResetsFlagsThatALatePeerSetAndNoOthers) {
   run_ranks(4, [](const Rank& rank) {
     const Comm comm(rank.nccl);
@@ -95,7 +122,9 @@ TEST(StreamBarrier, ResetsFlagsThatALatePeerSetAndNoOthers) {
     for (int late = 0; late < rank.size; ++late) {
       rank.enqueue(produce, 1, 1, comm.device(), flags.device(), rank.rank == late ? 2000 : 0);
       comm.stream_barrier(rank.stream,
-                          {.timeout = Timeout::seconds(10), .reset = {{words, 1}, {words + 2, 2}}});
+                          {.timeout = Timeout::seconds(10),
+                           .reset = {{words, 1}, {words + 2, 2}},
+                           .order = late < 2 ? Order::acq_rel : Order::kernel_boundary});
       rank.enqueue(consume, 1, 1, flags.device().peer((comm.lsa_rank() + 1) % comm.lsa_size()), 4,
                    total.data());
       comm.stream_barrier(rank.stream, {.timeout = Timeout::seconds(10)});
