@@ -41,8 +41,10 @@ struct GridReach {
 /// A CTA that waits keeps its place on the GPU, so a grid in which all wait must be resident at
 /// once: see Comm::resident_ctas(). But any grid may arrive and exit. wait() is for the last round
 /// that this CTA or an earlier kernel of the stream arrived at, so the next kernel can wait, with
-/// any grid, and waiting twice does no harm. Within a kernel, a CTA waits before it arrives again:
-/// a session refuses to arrive until its own wait has succeeded.
+/// any grid, and waiting twice does no harm. Within a kernel, a CTA waits before it arrives again.
+///
+/// Every CTA of a kernel that arrives must do so before it returns: a later kernel cannot tell that
+/// one did not. After a failed wait, a CTA is refused until a wait on its rank has succeeded.
 ///
 /// A timeout names this rank itself if CTAs of its own are missing. Where a round needs the
 /// network, the first CTA to wait takes it across for the whole rank: so on every rank some CTA
