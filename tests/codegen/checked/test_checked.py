@@ -58,7 +58,8 @@ class Bitcode(unittest.TestCase):
         with_window = {name for name, taken in TAKES.items() if taken & {"window", "source"}}
         self.assertEqual(holding(READS_MARK, bodies), with_window)
         acting = {n for n, taken in TAKES.items() if "comm" in taken and taken & {"coop", "index"}}
-        self.assertEqual(acting - holding(READS_CLOSED, bodies), set())
+        # Opening a grid barrier reads none of its state.
+        self.assertEqual(acting - holding(READS_CLOSED, bodies), {"muster_grid_open"})
 
     def test_an_unchecked_call_looks_at_nothing(self):
         bodies = functions("libmuster_device.bc")

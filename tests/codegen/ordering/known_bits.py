@@ -87,7 +87,8 @@ def evaluate(opcode: str, *inputs: Bits) -> Bits:
 
 @cache
 def literal(operand: str) -> Bits:
-    return Bits.of(int(operand, 0)) if re.fullmatch(r"-?(0x[\dA-Fa-f]+|\d+)", operand) else Bits()
+    number = re.fullmatch(r"(-?(?:0x[\dA-Fa-f]+|\d+))U?", operand)
+    return Bits.of(int(number[1], 0)) if number else Bits()
 
 
 def written_by(instruction: Instruction) -> list[str]:

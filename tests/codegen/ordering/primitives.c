@@ -49,13 +49,15 @@ KERNEL(tile_wait) {
 }
 
 KERNEL(cluster_sync) {
-  const muster_coop_t cluster = muster_coop_cluster(address);
+  static __attribute__((address_space(3), loader_uninitialized)) uint32_t word;
+  const muster_coop_t cluster = muster_coop_cluster((uint64_t)(uint32_t*)&word);
   const muster_session_t session = muster_lsa_open(comm, cluster, LSA);
   BETWEEN_MARKS(LSA_SYNC(cluster, session));
 }
 
 KERNEL(helper_warp) {
   const muster_helper_roles_t roles = muster_helper_last_warp(MUSTER_CUE_NAMED_BARRIER);
+  if (!muster_helper_valid(roles)) return;
   if (muster_helper_is_helper(roles)) {
     const muster_session_t session = muster_lsa_open(comm, muster_coop_warp(), LSA);
     MARK("produce");
@@ -65,6 +67,7 @@ KERNEL(helper_warp) {
     if (muster_session_status(muster_helper_reply(comm, roles, cued, status)) == 0) MARK("consume");
     return;
   }
+  if (!muster_helper_is_worker(roles)) return;
   MARK("work");
   const muster_session_t arrived = muster_helper_arrive(comm, roles, 0);
   if (muster_session_status(arrived) != 0) return;

@@ -57,6 +57,6 @@ KERNEL(helper_warp) {
 }
 
 KERNEL(packet, Packets<float4> packets, float4* values) {
-  PacketMailbox mailbox(comm, packets, threadIdx.x);
+  PacketMailbox<float4> mailbox(comm, packets, threadIdx.x);
   BETWEEN_MARKS(mailbox.exchange(*values, [&](int rank, float4 value) { values[rank] = value; }));
 }
