@@ -63,6 +63,8 @@ def evaluate(opcode: str, *inputs: Bits) -> Bits:
         result = a
     elif name == "brev":
         result = Bits(*(int(f"{bits % 2**width:0{width}b}"[::-1], 2) for bits in a))
+    elif name == "mul" and 0 in (a.value(), b.value()) and "lo" in suffixes:
+        result = Bits.of(0)
     elif name == "not":
         result = Bits(a.ones, a.zeros)
     elif name == "and":
