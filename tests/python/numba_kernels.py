@@ -158,7 +158,7 @@ def record(window, held):
 @cuda.jit
 def grid_rounds(comm, window, launch):
     """Arrives and exits. Each launch but the first begins with the last one's wait."""
-    barrier = mn.GridBarrier(mn.Cta(), comm)
+    barrier = mn.GridBarrier(mn.Cta(), comm, 0, muster.Hierarchy.LSA)
     if launch != 0:
         passed = barrier.wait(muster.Order.ACQUIRE, LIMIT_NS).ok()
         record(window, passed and has_come(comm, window, launch, cuda.gridsize(1)))
