@@ -154,6 +154,22 @@ TEST_P(Grid, EveryCtaTimesOutWithoutALateRankAndResumesWhenItComes) {
   check_grids(cluster, {1, 2, 2, 1}, 1, 2, fence());
 }
 
+TEST_P(Grid, ALaunchThatFollowsAFailedWaitIsRefusedUntilAnyGridHasWaited) {
+  Cluster cluster(layout(4));
+  const auto launch = [&](const Grids& grids, const auto& kernel) {
+    cluster.launch(grids, Crew::width, [&](const Place& place) { kernel(*cluster.open(place)); });
+  };
+  const Grids early{2, 0, 2, 2};
+  launch(early,
+         [](auto& barrier) { EXPECT_EQ(sync(barrier, limit).code(), StatusCode::timed_out); });
+  launch(early, [](auto& barrier) { EXPECT_EQ(sync(barrier, limit), StatusCode::bad_argument); });
+  cluster.launch({1, 1, 1, 1}, Crew::width, [&](const Place& place) {
+    const auto barrier = cluster.open(place);
+    EXPECT_TRUE(place.rank == 1 ? sync(*barrier) : wait(*barrier));
+  });
+  launch({2, 2, 2, 2}, [](auto& barrier) { EXPECT_TRUE(sync(barrier)); });
+}
+
 TEST_P(Grid, ARankThatLacksCtasOfItsOwnNamesItselfAndItsPeerNamesIt) {
   Cluster cluster(layout(4));
   const auto first = cta(cluster, 3, 0, 2);

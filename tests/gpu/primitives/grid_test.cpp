@@ -245,6 +245,16 @@ TEST(Grid, IndicesDoNotMeetEachOther) {
   });
 }
 
+TEST(Grid, TheLsaTeamAloneHasIndicesOfItsOwnAndNeedsNoOtherTeam) {
+  run_rigs(4, [](Rig& rig) {
+    expect_timeout(rig);
+    rig.plan.hierarchy = MUSTER_HIERARCHY_LSA;
+    rig.plan.path = path_none;
+    rig.plan.rounds = rig.rank < rig.plan.lsa_size ? 7 : 2;
+    expect_pass(rig);
+  });
+}
+
 TEST(Grid, AReservationAndADeclaredHierarchyHaveBarriersOfTheirOwn) {
   // The even ranks and the odd, each joined by memory if they can be and otherwise by GIN.
   const Team alone = declared_team(0);
