@@ -161,7 +161,7 @@ class Cluster {
   /// A Ballot's two ends. A warp beside the crew votes yes while the crew works, which hides that
   /// vote's flight, and the crew takes it back if it has to.
   MUSTER_DEVICE bool is_in_warp(int warp) const {
-    return detail::cluster_shape().cta == 0 && Cta{}.rank() / 32 == warp;
+    return detail::cluster_shape().cta == 0 && Cta{}.rank() >> 5 == warp;
   }
   MUSTER_DEVICE bool pledges() const { return is_in_warp(Cta{}.size() > 32 ? 1 : 0); }
   MUSTER_DEVICE std::uint32_t open_ballot() const {

@@ -82,7 +82,7 @@ class Mailbox : public MailboxSession<detail::Halves> {
 
 /// Carries any trivially copyable T, 12 bytes to each 16 that cross the link. Needs PTX 8.4.
 ///
-///     muster::PacketMailbox mailbox(comm, packets, threadIdx.x);  // of a Packets<float4>
+///     muster::PacketMailbox<float4> mailbox(comm, packets, threadIdx.x);
 ///     if (!mailbox.exchange(mine, [&](int, float4 value) { add(total, value); })) return;
 template <class T>
 class PacketMailbox : public MailboxSession<detail::Pieces<T>> {

@@ -1,4 +1,4 @@
-/* How one CTA takes a grid barrier's round over the network, for grid.pml. Models cross() in
+/* How one CTA takes a grid barrier's round over the network, for grid.pml. Models lead() in
  * detail/grid_session.hpp, and follow() and hand_back() in grid_protocol.hpp. */
 
 typedef Baton {
@@ -67,7 +67,7 @@ inline lead() {
 }
 
 /* Each atomic sequence is one access to the baton. A follower gives up only after a leader has. */
-inline cross() {
+inline lead() {
   do
   :: atomic { !needs_network(fence_of(number)) -> break }
   :: atomic { needs_network(fence_of(number)) && has_crossed(number) -> read_baton(); break }

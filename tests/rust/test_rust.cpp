@@ -48,6 +48,7 @@ std::vector<std::uint32_t> run(const Rank& rank, const char* name, Launches laun
   for (std::uint32_t launch = 0; launch < launches.count; ++launch) {
     void* arguments[] = {&handle, &pointers[0], &pointers[1], &launch};
     check(cudaLaunchKernelExC(&config, kernel, arguments));
+    if (launch == 0) rank.finish();  // two launches just after set-up may start in turn
   }
   rank.finish();
   return rank.read(results.data(), results.size());

@@ -155,6 +155,7 @@ TEST(Grid, OneTimeoutCoversAllCtasAndSteps) {
     rig.plan.steps = step_produce | step_arrive;
     if (rig.rank != 2) rig.start();
     rig.finish();
+    rig.renew();
     if (rig.rank == 2) return;
     rig.plan.steps = step_wait;
     rig.plan.timeout_ns = 200'000'000;
