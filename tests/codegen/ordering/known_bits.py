@@ -63,6 +63,8 @@ def evaluate(opcode: str, *inputs: Bits) -> Bits:
         result = a
     elif name == "brev":
         result = Bits(*(int(f"{bits % 2**width:0{width}b}"[::-1], 2) for bits in a))
+    elif name == "mul" and 0 in (a.value(), b.value()) and "lo" in suffixes:
+        result = Bits.of(0)
     elif name == "not":
         result = Bits(a.ones, a.zeros)
     elif name == "and":
@@ -87,7 +89,8 @@ def evaluate(opcode: str, *inputs: Bits) -> Bits:
 
 @cache
 def literal(operand: str) -> Bits:
-    return Bits.of(int(operand, 0)) if re.fullmatch(r"-?(0x[\dA-Fa-f]+|\d+)", operand) else Bits()
+    number = re.fullmatch(r"(-?(?:0x[\dA-Fa-f]+|\d+))U?", operand)
+    return Bits.of(int(number[1], 0)) if number else Bits()
 
 
 def written_by(instruction: Instruction) -> list[str]:
