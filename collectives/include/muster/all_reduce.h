@@ -137,7 +137,7 @@ MUSTER_API muster_result_t muster_all_reduce_set_crossings(
     muster_all_reduce_t* all_reduce, const muster_all_reduce_crossings_t* crossings);
 
 /* Collective, and not during capture. Times the algorithms in `stream`, and sets the crossings that
- * suit this machine. It waits for the stream. Results keep their bits. */
+ * suit this machine. It waits for the stream. Without multimem, results keep their bits. */
 MUSTER_API muster_result_t muster_all_reduce_tune(muster_all_reduce_t* all_reduce,
                                                   cudaStream_t stream);
 

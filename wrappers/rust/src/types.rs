@@ -21,8 +21,8 @@ pub enum Order {
 }
 
 impl Order {
-    /// For data that earlier kernels of the members' streams wrote. Their end has published it, so
-    /// this is `Acquire`, with no release fence.
+    /// For data that earlier kernels of the members' streams wrote to their own GPUs: `Acquire`,
+    /// with no release fence. It rests on practice, not on the PTX memory model.
     #[allow(non_upper_case_globals)] // it is used as the variants are
     pub const KernelBoundary: Self = Self::Acquire;
 }
