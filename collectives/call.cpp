@@ -123,6 +123,14 @@ Message Call::message() const {
           .apart = input.memory.own != output.memory.own};
 }
 
+bool Call::is_usual() const {
+  std::uintptr_t bits = 0;
+  for (const Operand* operand : {&input, &output, &residual, &residual_output, &weight}) {
+    bits |= reinterpret_cast<std::uintptr_t>(operand->memory.own) | operand->bytes;
+  }
+  return op == MUSTER_OP_SUM && type != MUSTER_TYPE_INT32 && bits % pack_bytes == 0;
+}
+
 std::uint64_t Call::signature(muster_algorithm_t chosen, std::size_t skipped, const Shape& shape,
                               std::uint64_t sequence) const {
   return hash({sequence, input.bytes, type, op, weight.bytes, std::bit_cast<std::uint32_t>(epsilon),

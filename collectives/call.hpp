@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "planner.hpp"
 
@@ -33,6 +34,8 @@ struct Call {
   static Call check(const muster_all_reduce_call_t& given, int data_ctas, const Locate& locate);
 
   Message message() const;
+  /// As find_kernel() means it. Ranks may differ in this.
+  bool is_usual() const;
 
   /// For a launch that starts `skipped` bytes into the message, after `sequence` earlier launches.
   std::uint64_t signature(muster_algorithm_t chosen, std::size_t skipped, const Shape& shape,
@@ -43,6 +46,7 @@ struct Call {
   muster_algorithm_t algorithm;
   int ctas;
   float epsilon;
+  std::optional<bool> fuses;  ///< for tuning, in place of the crossing
   Operand input;
   Operand output;
   Operand residual;  ///< these three are empty without a norm

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "muster/all_reduce.h"
-#include "muster/mailboxes.hpp"
+#include "muster/device_comm.hpp"
 
 namespace muster::collectives {
 
@@ -19,7 +19,7 @@ inline constexpr std::uint32_t packs_per_put = 4096;
 /// Up to so many LSA teams, each sends its subtotals to all: that takes one flight, not two.
 inline constexpr int few_teams = 3;
 
-/// In place of the most ranks that a kernel serves.
+/// In place of the number of ranks that a kernel is compiled for.
 inline constexpr int any_team = 0;
 
 /// Counts a rank's launches: see Turn.
@@ -41,6 +41,8 @@ struct Norm {
   const char* weight;
   std::uint32_t row_bytes;  ///< 0 without a norm
   float epsilon;
+  float reciprocal_elements;        ///< of a row
+  std::uint32_t reciprocal_pieces;  ///< 2^16 over a row's pieces of 32 packs, rounded up
 };
 
 /// Every kernel takes this and a DeviceComm. CTA 0 compares the ranks' signatures. Each other CTA
@@ -62,16 +64,19 @@ struct Launch {
   std::uint32_t inverse_unit;
 
   Ledger* ledger;
-  Mailboxes signatures;
   /// Launches alternate between the halves of these, so that a peer may be one launch behind.
   Mirrored inbox;  ///< zero between launches; each half is packs, and then a word for each
-  std::uint32_t inbox_packs;
+  std::uint32_t inbox_packs;  ///< of which the last are for signatures, one from each rank
   Symmetric<char> staging;
   std::size_t staging_bytes;
   std::uint32_t* failure;  ///< in host memory: the first cause, and then the first `broken`
 };
 
-/// `algorithm` is not automatic.
+/// A small kernel's time is mostly that of fetching its instructions. So teams of 2, 4 and 8 have
+/// kernels for the usual call alone: a floating-point sum of whole, aligned packs. Those for
+/// any_team serve every call, and keep the same protocol. `algorithm` is not automatic.
 const void* find_kernel(muster_algorithm_t algorithm, int lsa_size);
+/// For a norm that is not fused. Each of its CTAs takes a span.
+const void* find_norm_kernel(bool usual);
 
 }  // namespace muster::collectives

@@ -74,7 +74,6 @@ Launch muster_all_reduce::common_part() const {
   const Scratch& layout = planner_.scratch();
   return {.timeout = muster::Timeout::nanoseconds(setup_.options.timeout_ns),
           .ledger = start.as<Ledger>().local(),
-          .signatures = {muster::Symmetric<char>(window, layout.signatures), 1},
           .inbox = mirrored(window, layout.inbox),
           .inbox_packs = layout.inbox_packs,
           .staging = muster::Symmetric<char>(window, layout.staging),
@@ -103,9 +102,17 @@ muster_algorithm_t muster_all_reduce::choose(const Call& call) const {
   return call.algorithm;
 }
 
+bool muster_all_reduce::fuses(const Call& call, muster_algorithm_t algorithm) const {
+  Crossings crossings = crossings_;
+  if (call.fuses) crossings.fused = *call.fuses ? SIZE_MAX : 0;
+  return Planner::fuses(algorithm, call.message(), crossings);
+}
+
 Shape muster_all_reduce::next_launch(const Call& call, muster_algorithm_t algorithm,
                                      std::size_t skipped) const {
-  return planner_.next_launch(algorithm, call.message(), call.input.bytes - skipped, call.ctas,
+  Message message = call.message();
+  if (!fuses(call, algorithm)) message.row_bytes = 0;
+  return planner_.next_launch(algorithm, message, call.input.bytes - skipped, call.ctas,
                               setup_.kernels.at(algorithm).most_threads);
 }
 
@@ -123,44 +130,66 @@ void muster_all_reduce::enqueue(const Call& call, cudaStream_t stream) {
   if (const std::uint64_t resets = info_of(comm_).resets; std::exchange(resets_, resets) != resets)
     sequence_ = 0;
 
-  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const bool overlaps = setup_.options.dependent_launch != 0 && setup_.has_sm90_code;
-  Launch launch = common_;
-  std::array<void*, 2> arguments{&launch, &device_comm_};
-  launch.type = call.type;
-  launch.op = call.op;
-  // The kernel itself copies any other input to where peers read it, and so must release it.
-  launch.order = call.input.from(0).stride != 0 ? static_cast<muster::Order>(setup_.options.order)
-                                                : muster::Order::acq_rel;
-
+  const bool fused = fuses(call, algorithm);
   std::size_t done = 0;
   do {  // also for no elements, since the other ranks may have some
     const Shape shape = next_launch(call, algorithm, done);
-    launch.input = call.input.from(done);
-    launch.output = call.output.from(done);
-    launch.bytes = shape.bytes;
-    launch.span = shape.span;
-    launch.slice = shape.slice;
-    if (call.weight.bytes != 0) {
-      launch.norm = {call.residual.memory.own + done, call.residual_output.memory.own + done,
-                     call.weight.memory.own, static_cast<std::uint32_t>(call.weight.bytes),
-                     call.epsilon};
-    }
+    Launch launch = part_of(call, shape, done, fused);
     launch.signature = call.signature(algorithm, done, shape, sequence_);
     launch.unit = unit_of(sequence_);
     launch.inverse_unit = inverse_of(launch.unit);
-
-    const cudaLaunchConfig_t grid{.gridDim = dim3(shape.ctas + 1),
-                                  .blockDim = dim3(shape.threads),
-                                  .stream = stream,
-                                  .attrs = &overlap,
-                                  .numAttrs = overlaps ? 1U : 0U};
-    check(cudaLaunchKernelExC(&grid, setup_.kernels.at(algorithm).function, arguments.data()),
-          "launch a kernel");
+    start(setup_.kernels.at(algorithm), call, launch, shape.ctas + 1, shape.threads, stream);
     ++sequence_;
     done += shape.bytes;
   } while (done < call.input.bytes);
+
+  if (fused || call.weight.bytes == 0) return;
+  for (done = 0; done < call.input.bytes;) {
+    const Shape shape = planner_.next_norm_launch(call.message(), call.input.bytes - done);
+    start(setup_.norm, call, part_of(call, shape, done, true), shape.ctas, shape.threads, stream);
+    done += shape.bytes;
+  }
+}
+
+Launch muster_all_reduce::part_of(const Call& call, const Shape& shape, std::size_t skipped,
+                                  bool with_norm) const {
+  Launch launch = common_;
+  launch.type = call.type;
+  launch.op = call.op;
+  launch.order = static_cast<muster::Order>(setup_.options.order);
+  launch.input = call.input.from(skipped);
+  launch.output = call.output.from(skipped);
+  launch.bytes = shape.bytes;
+  launch.span = shape.span;
+  launch.slice = shape.slice;
+  if (!with_norm) return launch;
+  const auto row_bytes = static_cast<std::uint32_t>(call.weight.bytes);
+  const std::uint32_t pieces = (row_bytes + 32 * pack_bytes - 1) / (32 * pack_bytes);
+  launch.norm = {
+      .residual = call.residual.memory.own + skipped,
+      .residual_output = call.residual_output.memory.own + skipped,
+      .weight = call.weight.memory.own,
+      .row_bytes = row_bytes,
+      .epsilon = call.epsilon,
+      .reciprocal_elements = static_cast<float>(size_of(call.type)) / static_cast<float>(row_bytes),
+      .reciprocal_pieces = (0xFFFF + pieces) / pieces};
+  return launch;
+}
+
+void muster_all_reduce::start(const Kernel& kernel, const Call& call, Launch launch,
+                              std::uint32_t ctas, std::uint32_t threads, cudaStream_t stream) {
+  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const bool overlaps = setup_.options.dependent_launch != 0 && setup_.has_sm90_code;
+  const cudaLaunchConfig_t grid{.gridDim = dim3(ctas),
+                                .blockDim = dim3(threads),
+                                .stream = stream,
+                                .attrs = &overlap,
+                                .numAttrs = overlaps ? 1U : 0U};
+  std::array<void*, 2> arguments{&launch, &device_comm_};
+  check(
+      cudaLaunchKernelExC(&grid, call.is_usual() ? kernel.usual : kernel.general, arguments.data()),
+      "launch a kernel");
 }
 
 Status muster_all_reduce::status() const {

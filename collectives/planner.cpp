@@ -20,8 +20,18 @@ constexpr size_t mib = kib * kib;
 constexpr size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 constexpr size_t round_up(size_t a, size_t b) { return divide_up(a, b) * b; }
 
-bool reduces_whole(muster_algorithm_t algorithm) {
-  return algorithm == MUSTER_ALGORITHM_ONE_SHOT || algorithm == MUSTER_ALGORITHM_PULL_ONE_SHOT;
+/// As many as are worth their start, their fences or their network messages, of `most`.
+size_t ctas_for(muster_algorithm_t algorithm, const Message& message, size_t packs, size_t ranks,
+                size_t most) {
+  if (algorithm == MUSTER_ALGORITHM_HIERARCHICAL) return packs / (packs_per_put * ranks);
+  if (message.row_bytes != 0) return packs / warp;
+  if (algorithm == MUSTER_ALGORITHM_ONE_SHOT) return packs / (2 * warp);
+  // CTAs' waits slow each other, so the second half of them joins only for bandwidth.
+  const bool has_inbox =
+      algorithm == MUSTER_ALGORITHM_TWO_SHOT || algorithm == MUSTER_ALGORITHM_PULL_TWO_SHOT;
+  const size_t busy =
+      has_inbox ? 256 * std::min<size_t>(ranks, 4) : 2048 * std::min<size_t>(ranks, 4);
+  return std::max(std::min(packs / (8 * warp), (most + 1) / 2), packs / busy);
 }
 
 }  // namespace
@@ -45,10 +55,9 @@ Planner::Planner(const Topology& topology, size_t launch_bytes, int data_ctas)
           ", but must be from 2 to ", most_ctas + 1);
   // With an eighth to spare, since spans and slices are rounded up.
   const size_t room = round_up(launch_bytes + launch_bytes / 8, 4 * line_bytes);
-  scratch_.signatures = line_bytes;
-  scratch_.inbox =
-      scratch_.signatures + round_up(Mailboxes::bytes(1, topology.lsa_size), line_bytes);
-  scratch_.inbox_packs = topology.teams == 1 ? 2 * room / pack_bytes : 0;
+  const size_t signatures = round_up(topology.lsa_size, 4 * line_packs);
+  scratch_.inbox = line_bytes;
+  scratch_.inbox_packs = (topology.teams == 1 ? 2 * room / pack_bytes : 0) + signatures;
   scratch_.staging = scratch_.inbox + 2 * size_t{scratch_.inbox_packs} / 4 * 5 * pack_bytes;
   scratch_.staging_bytes = topology.teams == 1 ? room : round_up(4 * launch_bytes, line_bytes);
   scratch_.bytes = scratch_.staging + 2 * scratch_.staging_bytes;
@@ -57,13 +66,13 @@ Planner::Planner(const Topology& topology, size_t launch_bytes, int data_ctas)
 Crossings Planner::default_crossings() const {
   // Beyond a two-shot's bytes, a one-shot sends (n - 1)(n - 2) / n times the message.
   const size_t ranks = topology_.lsa_size;
-  const size_t one_shot = ranks > 2 ? 256 * kib * ranks / ((ranks - 1) * (ranks - 2)) : mib;
+  const size_t one_shot = ranks > 2 ? 384 * kib * ranks / ((ranks - 1) * (ranks - 2)) : 2 * mib;
   return {.struct_size = sizeof(Crossings),
           .one_shot = one_shot,
-          .two_shot = mib,
-          .symmetric_one_shot = std::min(one_shot, 512 * kib),
-          .pull_two_shot = 2 * mib,
-          .fused_one_shot = one_shot};
+          .two_shot = std::max(4 * mib / ranks, 256 * kib),
+          .symmetric_one_shot = std::min(one_shot, mib),
+          .pull_two_shot = std::max(2 * mib / ranks, 256 * kib),
+          .fused = ranks <= 4 ? 2 * mib / ranks : 0};
 }
 
 muster_algorithm_t Planner::choose(const Message& message, const Crossings& crossings) const {
@@ -71,8 +80,8 @@ muster_algorithm_t Planner::choose(const Message& message, const Crossings& cros
     return objection(algorithm, message) == nullptr;
   };
   if (topology_.teams > 1) return MUSTER_ALGORITHM_HIERARCHICAL;
-  size_t one_shot = message.symmetric_input ? crossings.symmetric_one_shot : crossings.one_shot;
-  if (message.row_bytes != 0) one_shot = std::min(one_shot, crossings.fused_one_shot);
+  const size_t one_shot =
+      message.symmetric_input ? crossings.symmetric_one_shot : crossings.one_shot;
   if (message.bytes <= one_shot) return MUSTER_ALGORITHM_ONE_SHOT;
   if (!message.symmetric_input) {
     return message.bytes <= crossings.two_shot ? MUSTER_ALGORITHM_TWO_SHOT
@@ -107,6 +116,17 @@ const char* Planner::objection(muster_algorithm_t algorithm, const Message& mess
   return nullptr;
 }
 
+bool Planner::fuses(muster_algorithm_t algorithm, const Message& message,
+                    const Crossings& crossings) {
+  return message.row_bytes != 0 && algorithm <= MUSTER_ALGORITHM_TWO_SHOT &&
+         message.bytes <= crossings.fused;
+}
+
+Shape Planner::next_norm_launch(const Message& message, size_t bytes) const {
+  const size_t most = 1024 * mib / granule(message) * granule(message);
+  return shape(MUSTER_ALGORITHM_ONE_SHOT, message, std::min(bytes, most), 0, max_threads);
+}
+
 size_t Planner::granule(const Message& message) const {
   return message.row_bytes != 0 ? std::lcm(message.row_bytes, size_t{pack_bytes})
                                 : line_bytes * topology_.lsa_size;
@@ -116,11 +136,10 @@ Shape Planner::shape(muster_algorithm_t algorithm, const Message& message, size_
                      std::uint32_t most_threads) const {
   const size_t ranks = topology_.lsa_size;
   const size_t packs = std::max<size_t>(divide_up(bytes, pack_bytes), 1);
-  // How many packs make a further CTA worth its start. In a hierarchy each costs network messages.
-  const size_t worthwhile = algorithm == MUSTER_ALGORITHM_HIERARCHICAL ? packs_per_put * ranks
-                            : reduces_whole(algorithm)                 ? 2 * warp
-                                                       : warp * std::max<size_t>(ranks, 4);
-  const size_t most = ctas != 0 ? ctas : std::clamp<size_t>(packs / worthwhile, 1, data_ctas_);
+  const size_t most =
+      ctas != 0 ? ctas
+                : std::clamp<size_t>(ctas_for(algorithm, message, packs, ranks, data_ctas_), 1,
+                                     data_ctas_);
   // A lone CTA's span may end with the message.
   const size_t span = std::min(round_up(divide_up(packs, most), granule(message) / pack_bytes),
                                round_up(packs, line_packs));
@@ -142,10 +161,10 @@ bool Planner::fits(muster_algorithm_t algorithm, const Message& message, const S
   const size_t ctas = shape.ctas;
   switch (algorithm) {
     case MUSTER_ALGORITHM_ONE_SHOT:
-      return ranks * ctas * shape.span <= scratch_.inbox_packs;
+      return ranks * ctas * shape.span + ranks <= scratch_.inbox_packs;
     case MUSTER_ALGORITHM_TWO_SHOT:
     case MUSTER_ALGORITHM_PULL_TWO_SHOT:
-      return 2 * ranks * ctas * shape.slice <= scratch_.inbox_packs;
+      return 2 * ranks * ctas * shape.slice + ranks <= scratch_.inbox_packs;
     case MUSTER_ALGORITHM_STAGED:
       return round_up(shape.bytes, pack_bytes) <= scratch_.staging_bytes;
     case MUSTER_ALGORITHM_HIERARCHICAL: {  // as struct Rail lays it out

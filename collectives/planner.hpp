@@ -27,9 +27,8 @@ struct Message {
   bool apart;  ///< whether a symmetric input is not the output
 };
 
-/// Each rank's scratch memory, as offsets: the Ledger, a mailbox, the inbox and the staging.
+/// Each rank's scratch memory, as offsets: the Ledger, the inbox and the staging.
 struct Scratch {
-  std::size_t signatures;
   std::size_t inbox;
   std::uint32_t inbox_packs;  ///< in each half
   std::size_t staging;
@@ -59,12 +58,18 @@ class Planner {
   const Scratch& scratch() const { return scratch_; }
   int data_ctas() const { return data_ctas_; }
 
-  /// By bytes and flights, for links that take as long for one flight as for some 256 KiB.
+  /// By bytes and flights, for links that take as long for one flight as for some 384 KiB.
   Crossings default_crossings() const;
 
   muster_algorithm_t choose(const Message& message, const Crossings& crossings) const;
   /// Why the algorithm cannot serve the message, or null.
   const char* objection(muster_algorithm_t algorithm, const Message& message) const;
+
+  /// Whether the message's norm runs in the kernel that reduces it.
+  static bool fuses(muster_algorithm_t algorithm, const Message& message,
+                    const Crossings& crossings);
+  /// If not, the next launch of the norm's own kernel, when `bytes` are left.
+  Shape next_norm_launch(const Message& message, std::size_t bytes) const;
 
   /// The next launch, when `bytes` of the message are left. It takes whole packs and whole rows.
   /// `ctas` is 0 to leave their number to the planner.

@@ -29,17 +29,25 @@ muster_all_reduce_options_t read_options(const muster_all_reduce_options_t* give
 void load_kernels(Setup& setup) {
   const OnDevice device(setup.device);
   const BesideCaptures relaxed;
+  const auto load = [&](const void* usual, const void* general) {
+    Kernel kernel{usual, general, max_threads};
+    for (const void* function : {usual, general}) {
+      cudaFuncAttributes attributes{};
+      check(cudaFuncGetAttributes(&attributes, function),
+            "load a kernel (was libmuster_collectives built for this GPU's architecture?)");
+      kernel.most_threads =
+          std::min<std::uint32_t>(kernel.most_threads, attributes.maxThreadsPerBlock);
+      setup.has_sm90_code = attributes.ptxVersion >= 90;
+    }
+    return kernel;
+  };
+  setup.norm = load(find_norm_kernel(true), find_norm_kernel(false));
   for (int number = MUSTER_ALGORITHM_ONE_SHOT; number <= MUSTER_ALGORITHM_HIERARCHICAL; ++number) {
     const auto algorithm = static_cast<muster_algorithm_t>(number);
     if ((algorithm == MUSTER_ALGORITHM_HIERARCHICAL) != (setup.topology.teams > 1)) continue;
     if (algorithm == MUSTER_ALGORITHM_MULTIMEM && !setup.topology.multimem) continue;
-    const void* function = find_kernel(algorithm, setup.topology.lsa_size);
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, function),
-          "load a kernel (was libmuster_collectives built for this GPU's architecture?)");
-    setup.kernels.at(number) = {function,
-                                static_cast<std::uint32_t>(attributes.maxThreadsPerBlock)};
-    setup.has_sm90_code = attributes.ptxVersion >= 90;
+    setup.kernels.at(number) =
+        load(find_kernel(algorithm, setup.topology.lsa_size), find_kernel(algorithm, any_team));
   }
 }
 

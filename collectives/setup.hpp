@@ -9,8 +9,10 @@
 namespace muster::collectives {
 
 struct Kernel {
-  const void* function = nullptr;  ///< null if this topology has no use for it
-  std::uint32_t most_threads = 0;
+  const void* usual =
+      nullptr;  ///< see find_kernel(). Both are null if this topology has no use for it
+  const void* general = nullptr;
+  std::uint32_t most_threads = 0;  ///< of either
 };
 
 struct Setup {
@@ -23,6 +25,7 @@ struct Setup {
   int device;
   bool has_sm90_code;
   std::array<Kernel, MUSTER_ALGORITHM_HIERARCHICAL + 1> kernels;
+  Kernel norm;
 };
 
 }  // namespace muster::collectives

@@ -26,8 +26,8 @@ enum Series {
   one_shot,
   two_shot,
   staged,
-  fused_one_shot,
-  fused_two_shot,
+  fused_norm,
+  separate_norm,
   pull_two_shot,
   symmetric_small,  ///< what follows the one-shot for symmetric buffers
   symmetric_large,  ///< and what follows the pulling two-shot
@@ -62,19 +62,23 @@ Call make_call(const Planner& planner, const OwnedBuffer& memory, Series series,
             .epsilon = 1,
             .input = operand(0, bytes),
             .output = operand(1, bytes)};
-  if (series == fused_one_shot || series == fused_two_shot) {
+  if (series == fused_norm || series == separate_norm) {
+    call.fuses = series == fused_norm;
     call.residual = call.residual_output = operand(2, bytes);
     call.weight = operand(3, row_bytes);
   }
 
   Message in_place = call.message();
   in_place.apart = false;  // or, between two ranks, that crossing would not matter
+  const muster_algorithm_t small = bytes <= planner.default_crossings().one_shot
+                                       ? MUSTER_ALGORITHM_ONE_SHOT
+                                       : MUSTER_ALGORITHM_TWO_SHOT;
   const std::array<muster_algorithm_t, series_count> algorithms{
       MUSTER_ALGORITHM_ONE_SHOT,
       MUSTER_ALGORITHM_TWO_SHOT,
       MUSTER_ALGORITHM_STAGED,
-      MUSTER_ALGORITHM_ONE_SHOT,
-      MUSTER_ALGORITHM_TWO_SHOT,
+      small,
+      small,
       MUSTER_ALGORITHM_PULL_TWO_SHOT,
       planner.choose(call.message(), {.pull_two_shot = largest}),
       planner.choose(in_place, {})};
@@ -169,7 +173,7 @@ Crossings find_crossings(const std::vector<Values>& all) {
           .two_shot = crossing(two_shot, staged, staged),
           .symmetric_one_shot = crossing(one_shot, symmetric_small, symmetric_large),
           .pull_two_shot = crossing(pull_two_shot, symmetric_large, symmetric_large),
-          .fused_one_shot = crossing(fused_one_shot, fused_two_shot, fused_two_shot)};
+          .fused = crossing(fused_norm, separate_norm, separate_norm)};
 }
 
 }  // namespace

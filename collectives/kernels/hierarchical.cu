@@ -5,7 +5,6 @@
 // With few teams, every team gets all subtotals. With many, each gets one part of them, and puts
 // its totals back: then a rank sends less than three times its slice, however many teams there are.
 #include "kernels/kernels.hpp"
-#include "kernels/norm.cuh"
 #include "kernels/pull.cuh"
 #include "muster/gin.cuh"
 #include "muster/gin_barrier.cuh"
@@ -99,15 +98,16 @@ INLINE void total_part(const Launch& launch, const Rail& rail) {
 
 __global__ void __launch_bounds__(max_threads, 1)
     hierarchical(const __grid_constant__ Launch launch, const __grid_constant__ DeviceComm comm) {
-  if (!begin_kernel(launch, comm, false)) return;
+  begin_kernel(launch, comm);
+  if (blockIdx.x == 0) return compare_signatures(launch, comm);
+  const Ranks<any_team> ranks(comm);
   Turn turn(launch, comm);
-  bool ok = turn.granted();
+  bool ok = turn.granted(known_failure(comm));
   const Mirrored staging = staging_of(launch, turn);
-  const Mirrored inputs = ok ? offer_input(launch, staging) : staging;
+  const Mirrored inputs = ok ? offer_input(launch, ranks, staging) : staging;
   Barrier near(Cta{}, comm, blockIdx.x);
   ok = ok && meet_for_inputs(launch, near);
 
-  const Ranks<any_team> ranks(comm);
   const Rail rail(launch, comm, turn);
   const std::uint32_t own = Span(launch).first_of(ranks.own);
   const GinContext context{static_cast<int>(blockIdx.x % comm.gin_contexts())};
@@ -138,9 +138,9 @@ __global__ void __launch_bounds__(max_threads, 1)
 
   // After this, the totals are ready and no peer still reads this rank's input.
   if (!succeeded(launch, near.sync(launch.timeout))) return;
-  copy_packs({staging.own, launch.bytes}, output_of(launch), own, own + rail.packs);
+  copy_packs<false>({staging.own, launch.bytes}, output_of(launch, ranks), own, own + rail.packs);
   collect_totals(launch, ranks, staging);
-  if (turn.end(true)) normalize(launch);
+  turn.end(true);
 }
 
 }  // namespace

@@ -21,12 +21,17 @@ class Inbox {
         slots_(packs_of(launch.inbox, 0) + turn.half() * (launch.inbox_packs / 4 * 5)) {}
 
   INLINE void send(int rank, std::uint32_t slot, Pack pack) const {
-    post(slot, pack, [&](auto deliver) { deliver(true, rank); });
+    post(slot, pack, rank, rank + 1, true, [&](auto deliver) { deliver(true, rank); });
   }
 
+  /// To every peer, and perhaps `to_self`.
   template <class Team>
-  INLINE void broadcast(const Team& ranks, std::uint32_t slot, Pack pack) const {
-    post(slot, pack, [&](auto deliver) { ranks.for_each(deliver); });
+  INLINE void broadcast(const Team& ranks, std::uint32_t slot, Pack pack,
+                        bool to_self = false) const {
+    post(slot, pack, 0, ranks.count, to_self, [&](auto deliver) {
+      ranks.for_each(
+          [&](bool is_peer, int rank) { deliver(to_self ? rank < ranks.count : is_peer, rank); });
+    });
   }
 
   /// Waits for the ranks `first + i` that `wanted` admits, whose slots lie `step` apart from
@@ -34,33 +39,35 @@ class Inbox {
   template <int batch, class Wanted>
   INLINE bool receive(int first, std::uint32_t slot, std::uint32_t step, Wanted wanted, Pack own,
                       Pack (&packs)[batch]) const {
-    own.x ^= mask;
+    Pack* const start = slots_ + slot;
     bool awaited = false;
+    own.x ^= mask;
 #pragma unroll 1
-    for (int polls = 1;; ++polls) {
-      bool plain = true;
+    while (true) {
 #pragma unroll
-      for (int i = 0; i < batch; ++i)
-        packs[i] = load_if(wanted(first + i), slots_ + slot + i * step, own);
-#pragma unroll
-      for (int i = 0; i < batch; ++i) plain &= !wanted(first + i) || packs[i].x > escape;
-      if (__builtin_expect(plain, 1)) break;
-      if (awaited) {
-#pragma unroll
-        for (int i = 0; i < batch; ++i) {
-          if (wanted(first + i) && packs[i].x == escape) packs[i].x = take_side(slot + i * step);
-        }
-        break;
-      }
-      awaited = polls == brief_polls;
+      for (Pack& pack : packs) pack = own;
+      std::uint32_t least = 0;
 #pragma unroll 1
-      for (int i = 0; awaited && i < batch; ++i) {
-        if (wanted(first + i) && !await(first + i, slot + i * step)) return false;
+      for (int polls = awaited ? 1 : brief_polls; least == 0 && polls > 0; --polls) {
+        least = ~0U;
+#pragma unroll
+        for (int i = 0; i < batch; ++i)
+          packs[i] = load_if(wanted(first + i), start + i * step, packs[i]);
+#pragma unroll
+        for (int i = 0; i < batch; ++i) least = min(least, wanted(first + i) ? packs[i].x : ~0U);
       }
+      if (__builtin_expect(least > escape || awaited, 1)) break;
+#pragma unroll 1
+      for (int i = 0; i < batch; ++i) {
+        if (wanted(first + i) &&
+            !await(launch_, comm_, start + i * step, side(slot + i * step), first + i))
+          return false;
+      }
+      awaited = true;
     }
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      store_if(wanted(first + i), slots_ + slot + i * step, Pack{});
+      store_if(wanted(first + i), start + i * step, Pack{});
       packs[i].x ^= mask;
     }
     return true;
@@ -69,46 +76,53 @@ class Inbox {
  private:
   static constexpr std::uint32_t mask = 0xFFB5'FE6A;  // NaNs, in every floating-point type
   static constexpr std::uint32_t escape = 1;
-  static constexpr int brief_polls = 32;
+  /// About a millisecond. With few, a rank that leaves the slow wait is late enough to send its
+  /// peers into it, launch after launch.
+  static constexpr int brief_polls = 2048;
 
-  /// `receivers(deliver)` calls `deliver(wanted, rank)` for some ranks.
+  /// `receivers(deliver)` calls `deliver(wanted, rank)` for the ranks from `first` to `end`.
   template <class Receivers>
-  INLINE void post(std::uint32_t slot, Pack pack, Receivers receivers) const {
+  INLINE void post(std::uint32_t slot, Pack pack, int first, int end, bool to_self,
+                   Receivers receivers) const {
     const std::int64_t stride = launch_.inbox.stride;
     const std::int64_t to_first = -comm_.lsa_rank() * stride;
     pack.x ^= mask;
     if (__builtin_expect(pack.x <= escape, 0)) {
-      receivers([&](bool wanted, int rank) {
-        if (wanted) *moved(side(slot), to_first + rank * stride) = pack.x + 1;
-      });
+#pragma unroll 1
+      for (int rank = first; rank < end; ++rank) {
+        if (to_self || rank != comm_.lsa_rank())
+          *moved(side(slot), to_first + rank * stride) = pack.x + 1;
+      }
       pack.x = escape;
     }
-    Pack* const first = moved(slots_ + slot, to_first);
-    receivers([&](bool wanted, int rank) { store_if(wanted, moved(first, rank * stride), pack); });
+    Pack* const start = moved(slots_ + slot, to_first);
+    receivers([&](bool wanted, int rank) { store_if(wanted, moved(start, rank * stride), pack); });
   }
 
-  INLINE bool await(int rank, std::uint32_t slot) const {
+  /// Waits for a pack, and puts back a first word that has come aside.
+  __device__ __noinline__ static bool await(const Launch& launch, const DeviceComm& comm,
+                                            Pack* slot, volatile std::uint32_t* word, int rank) {
     const auto has_come = [&] {
-      const Pack pack = load_if(true, slots_ + slot, {});
-      return pack.x > escape || (pack.x == escape && *side(slot) != 0);
+      const std::uint32_t first = load_if(true, slot, {}).x;
+      return first > escape || (first == escape && *word != 0);
     };
-    const int sender = comm_.rank() - comm_.lsa_rank() + rank;
-    // This sender may itself be waiting. So the first CTA, which knows who is absent, times out
-    // first.
-    const Timeout timeout = launch_.timeout.limited()
-                                ? Timeout::nanoseconds(launch_.timeout.in_nanoseconds() + 1'000'000)
-                                : Timeout{};
-    return succeeded(launch_, wait_until(Thread{}, comm_, has_come, {timeout, sender}));
+    // A sender of data may itself be waiting. So the first CTA, which knows who is absent, times
+    // out first.
+    Timeout timeout = launch.timeout;
+    if (timeout.limited() && blockIdx.x != 0)
+      timeout = Timeout::nanoseconds(timeout.in_nanoseconds() + 1'000'000);
+    const int sender = comm.rank() - comm.lsa_rank() + rank;
+    if (!succeeded(launch, wait_until(Thread{}, comm, has_come, {timeout, sender}))) return false;
+    if (Pack pack = load_if(true, slot, {}); pack.x == escape) {
+      pack.x = *word - 1;
+      *word = 0;
+      store_if(true, slot, pack);
+    }
+    return true;
   }
 
   INLINE volatile std::uint32_t* side(std::uint32_t slot) const {
     return reinterpret_cast<std::uint32_t*>(slots_ + launch_.inbox_packs) + slot;
-  }
-
-  INLINE std::uint32_t take_side(std::uint32_t slot) const {
-    const std::uint32_t word = *side(slot) - 1;
-    *side(slot) = 0;
-    return word;
   }
 
   template <class T>
@@ -143,5 +157,45 @@ class Inbox {
   const DeviceComm& comm_;
   Pack* slots_;
 };
+
+/// All that a launch's first CTA does, so it costs the others no flight. If the ranks' signatures
+/// differ, its report ends their waits.
+///
+/// A launch therefore ends only once every peer has begun it, and so has ended the one before.
+INLINE void compare_signatures(const Launch& launch, const DeviceComm& comm) {
+  Turn turn(launch, comm);
+  if (!turn.granted(known_failure(comm))) return;
+  const Inbox inbox(launch, comm, turn);
+  const std::uint32_t slots = launch.inbox_packs - comm.lsa_size();
+  const Pack own{0, 0, static_cast<std::uint32_t>(launch.signature),
+                 static_cast<std::uint32_t>(launch.signature >> 32)};
+#pragma unroll 1
+  for (int rank = static_cast<int>(threadIdx.x); rank < comm.lsa_size();
+       rank += static_cast<int>(blockDim.x)) {
+    inbox.send(rank, slots + comm.lsa_rank(), own);
+  }
+  bool ok = true;
+#pragma unroll 1
+  for (int rank = static_cast<int>(threadIdx.x); ok && rank < comm.lsa_size();
+       rank += static_cast<int>(blockDim.x)) {
+    Pack theirs[1];
+    ok = inbox.receive(rank, slots + rank, 0, [](int /*rank*/) { return true; }, own, theirs);
+    const std::uint64_t other = std::uint64_t{theirs[0].w} << 32 | theirs[0].z;
+    if (__builtin_expect(ok && other != launch.signature, 0)) {
+      give_up(launch, comm, {}, other);
+      ok = false;
+    }
+  }
+  turn.end(ok);
+}
+
+/// Returns true in the CTAs that move data.
+INLINE bool moves_data(const Launch& launch, const DeviceComm& comm) {
+  begin_kernel(launch, comm);
+  launch_dependents();
+  if (__builtin_expect(blockIdx.x != 0, 1)) return true;
+  compare_signatures(launch, comm);
+  return false;
+}
 
 }  // namespace muster::collectives

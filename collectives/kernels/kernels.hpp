@@ -12,12 +12,12 @@ const void* find_fenced_kernel(muster_algorithm_t algorithm, int lsa_size);
 const void* find_multimem_kernel();
 const void* find_hierarchical_kernel();
 
-/// Returns `pick(most)` for the smallest Ranks<most> that holds the team.
+/// Returns `pick(most)` for the Ranks<most> that serves the team.
 template <class Pick>
 const void* for_team(int lsa_size, Pick pick) {
-  if (lsa_size <= 2) return reinterpret_cast<const void*>(pick(std::integral_constant<int, 2>{}));
-  if (lsa_size <= 4) return reinterpret_cast<const void*>(pick(std::integral_constant<int, 4>{}));
-  if (lsa_size <= 8) return reinterpret_cast<const void*>(pick(std::integral_constant<int, 8>{}));
+  if (lsa_size == 2) return reinterpret_cast<const void*>(pick(std::integral_constant<int, 2>{}));
+  if (lsa_size == 4) return reinterpret_cast<const void*>(pick(std::integral_constant<int, 4>{}));
+  if (lsa_size == 8) return reinterpret_cast<const void*>(pick(std::integral_constant<int, 8>{}));
   return reinterpret_cast<const void*>(pick(std::integral_constant<int, any_team>{}));
 }
 

@@ -1,7 +1,6 @@
 // The direct algorithm with the NVLink switch doing the work: one load reduces every rank's copy of
 // a pack, and one store writes them all. The switch chooses the order of a sum. PTX 8.2, sm_90.
 #include "kernels/kernels.hpp"
-#include "kernels/norm.cuh"
 #include "kernels/pull.cuh"
 
 namespace muster::collectives {
@@ -87,10 +86,10 @@ INLINE void reduce_in_switch(const Launch& launch, const Ranks<any_team>& ranks)
 
 ALL_REDUCE_KERNEL(multimem, max_threads) {
 #if __CUDA_ARCH__ >= 900
-  if (!begin_kernel(launch, comm)) return;
+  if (!moves_data(launch, comm)) return;
   Turn turn(launch, comm);
   Barrier barrier(Cta{}, comm, blockIdx.x);
-  if (!meet_for_inputs(launch, barrier) || !turn.granted()) return;
+  if (!meet_for_inputs(launch, barrier) || !turn.granted({})) return;
 
   fence_aliases();  // after the ranks' ordinary stores to their inputs
   const Ranks<any_team> ranks(comm);
@@ -103,7 +102,7 @@ ALL_REDUCE_KERNEL(multimem, max_threads) {
     reduce_in_switch<type.value, MUSTER_OP_MAX>(launch, ranks);
   });
   fence_aliases();  // before the ranks' ordinary loads from their outputs
-  if (turn.end(succeeded(launch, barrier.sync(launch.timeout)))) normalize(launch);
+  turn.end(succeeded(launch, barrier.sync(launch.timeout)));
 #endif
 }
 

@@ -6,22 +6,31 @@
 #include "launch.hpp"
 
 #define INLINE __device__ __forceinline__
+/// For what is rare, so that it does not lie among the usual instructions and slow their fetching.
+#define ASIDE __device__ __noinline__ inline
 
 namespace muster::collectives {
 
 using Pack = uint4;
 
-/// The caller's memory, which may be aligned to only 2 bytes and may end within a pack.
-template <class Byte>
+INLINE void shift_in(Pack& pack, std::uint32_t half) {
+  pack = {__funnelshift_r(pack.x, pack.y, 16), __funnelshift_r(pack.y, pack.z, 16),
+          __funnelshift_r(pack.z, pack.w, 16), __funnelshift_r(pack.w, half, 16)};
+}
+
+/// The caller's memory. Unless the call is `usual`, it may be aligned to only 2 bytes, and may end
+/// within a pack.
+template <class Byte, bool usual>
 struct Bytes {
   Byte* start;
   std::uint32_t size;
 
   INLINE bool is_whole(std::uint32_t index) const {
-    return reinterpret_cast<std::uintptr_t>(start) % pack_bytes == 0 && index < size / pack_bytes;
+    return usual ||
+           (reinterpret_cast<std::uintptr_t>(start) % pack_bytes == 0 && index < size / pack_bytes);
   }
 
-  /// What lies beyond the end reads as zeros.
+  /// Precondition: the pack begins within the memory. What lies beyond the end reads as zeros.
   INLINE Pack load(std::uint32_t index) const {
     if (__builtin_expect(is_whole(index), 1)) return reinterpret_cast<const Pack*>(start)[index];
     Pack pack{};
@@ -43,19 +52,21 @@ struct Bytes {
       shift_in(pack, 0);
     }
   }
-
- private:
-  INLINE static void shift_in(Pack& pack, std::uint32_t half) {
-    pack = {__funnelshift_r(pack.x, pack.y, 16), __funnelshift_r(pack.y, pack.z, 16),
-            __funnelshift_r(pack.z, pack.w, 16), __funnelshift_r(pack.w, half, 16)};
-  }
 };
 
-using Source = Bytes<const char>;
-using Target = Bytes<char>;
+template <bool usual>
+using Source = Bytes<const char, usual>;
+template <bool usual>
+using Target = Bytes<char, usual>;
 
-INLINE Source input_of(const Launch& launch) { return {launch.input.own, launch.bytes}; }
-INLINE Target output_of(const Launch& launch) { return {launch.output.own, launch.bytes}; }
+template <class Team>
+INLINE Source<Team::usual> input_of(const Launch& launch, const Team& /*ranks*/) {
+  return {launch.input.own, launch.bytes};
+}
+template <class Team>
+INLINE Target<Team::usual> output_of(const Launch& launch, const Team& /*ranks*/) {
+  return {launch.output.own, launch.bytes};
+}
 
 /// The copy of the rank that lies `distance` LSA ranks from this one.
 INLINE Pack* packs_of(const Mirrored& memory, int distance) {
@@ -68,8 +79,8 @@ struct Span {
   std::uint32_t end;
   std::uint32_t slice;
 
-  INLINE explicit Span(const Launch& launch)
-      : begin((blockIdx.x - 1) * launch.span),
+  INLINE explicit Span(const Launch& launch, std::uint32_t number = blockIdx.x - 1)
+      : begin(number * launch.span),
         end(min(begin + launch.span, (launch.bytes + pack_bytes - 1) / pack_bytes)),
         slice(launch.slice) {}
 
@@ -77,19 +88,19 @@ struct Span {
   INLINE std::uint32_t end_of(int rank) const { return min(first_of(rank + 1), end); }
 };
 
-/// The LSA team, in kernels that serve up to `most` ranks with straight-line code. A larger team
-/// takes several batches.
-template <int most>
+/// The LSA team. With `size` ranks its code is straight; any team takes them in batches.
+template <int size>
 struct Ranks {
-  static constexpr bool has_batches = most == any_team;
-  static constexpr int batch = has_batches ? 4 : most;
+  static constexpr bool usual = size != any_team;
+  static constexpr int batch = usual ? size : 4;
   /// How many packs of each rank keep eight loads of a thread in flight.
-  static constexpr int width = has_batches ? 1 : 8 / batch;
+  static constexpr int width = usual ? 8 / batch : 1;
 
   int own;
   int count;
 
-  INLINE explicit Ranks(const DeviceComm& comm) : own(comm.lsa_rank()), count(comm.lsa_size()) {}
+  INLINE explicit Ranks(const DeviceComm& comm)
+      : own(comm.lsa_rank()), count(usual ? size : comm.lsa_size()) {}
 
   /// Calls `act(first)` for each batch, while that returns true.
   template <class Act>
@@ -99,7 +110,7 @@ struct Ranks {
     do {
       if (!act(first)) return false;
       first += batch;
-    } while (has_batches && first < count);
+    } while (!usual && first < count);
     return true;
   }
 

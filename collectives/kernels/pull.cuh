@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
+#include "kernels/inbox.cuh"
 #include "kernels/total.cuh"
-#include "kernels/turn.cuh"
 #include "muster/lsa_barrier.cuh"
 
 namespace muster::collectives {
@@ -22,7 +22,18 @@ INLINE Mirrored staging_of(const Launch& launch, const Turn& turn) {
   return {half.local(), half.peer(1) - half.peer(0), nullptr};
 }
 
-/// Reduces the ranks' copies of the packs from `begin` to `end`, and calls `emit(index, total)`.
+/// Keeps the compiler from holding an address for each rank in registers, ahead of a loop.
+INLINE char* unhoisted(Pack* address) {
+  asm volatile("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return reinterpret_cast<char*>(address);
+}
+
+INLINE Pack rounded(Pack pack) { return pack; }
+INLINE Pack rounded(const Total& total) { return total.rounded(); }
+
+/// Reduces the ranks' copies of the packs from `begin` to `end`, and calls `emit(index, total)`:
+/// with a Pack for the usual call, and otherwise with a Total.
 /// Symmetric memory is aligned, and holds the whole of its last pack.
 template <int width, class Team, class Emit>
 INLINE void pull_totals(const Launch& launch, const Team& ranks, const Mirrored& copies,
@@ -35,13 +46,15 @@ INLINE void pull_totals(const Launch& launch, const Team& ranks, const Mirrored&
       for (int k = 0; k < width; ++k) {
         // A spare load repeats another, since a branch would keep them apart.
         const std::uint32_t at = index + k * blockDim.x < end ? index + k * blockDim.x : index;
+        const char* copy = unhoisted(packs_of(copies, first - ranks.own) + at);
 #pragma unroll
         for (int i = 0; i < Team::batch; ++i) {
-          packs[k][i] = packs_of(copies, first + i < ranks.count ? first + i - ranks.own : 0)[at];
+          packs[k][i] = *reinterpret_cast<const Pack*>(copy);
+          if (first + i + 1 < ranks.count) copy += copies.stride;
         }
       }
     };
-    if constexpr (width == 1) {
+    if constexpr (!Team::usual) {
       Total total(launch);
       ranks.in_batches([&](int first) {
         load(first);
@@ -54,9 +67,7 @@ INLINE void pull_totals(const Launch& launch, const Team& ranks, const Mirrored&
 #pragma unroll
       for (int k = 0; k < width; ++k) {
         if (index + k * blockDim.x >= end) break;
-        Total total(launch);
-        total.add(packs[k], ranks.count);
-        emit(index + k * blockDim.x, total);
+        emit(index + k * blockDim.x, usual_sum(launch.type, packs[k]));
       }
     }
   }
@@ -65,21 +76,17 @@ INLINE void pull_totals(const Launch& launch, const Team& ranks, const Mirrored&
 /// Precondition: the output is symmetric.
 template <class Team>
 INLINE void store_to_team(const Launch& launch, const Team& ranks, std::uint32_t index, Pack pack) {
-  if (__builtin_expect(index < launch.bytes / pack_bytes, 1)) {
-    ranks.for_each([&](bool /*is_peer*/, int rank) {
-      if (rank < ranks.count) packs_of(launch.output, rank - ranks.own)[index] = pack;
-    });
-    return;
-  }
-#pragma unroll 1
-  for (int rank = 0; rank < ranks.count; ++rank) {
-    Target{launch.output.own + (rank - ranks.own) * launch.output.stride, launch.bytes}.store(index,
-                                                                                              pack);
+  char* copy = unhoisted(packs_of(launch.output, -ranks.own));
+#pragma unroll(Team::batch)
+  for (int rank = 0; rank < ranks.count; ++rank, copy += launch.output.stride) {
+    Target<Team::usual>{copy, launch.bytes}.store(index, pack);
   }
 }
 
 /// Copies the packs from `begin` to `end`, eight for each thread at a time.
-INLINE void copy_packs(Source from, Target to, std::uint32_t begin, std::uint32_t end) {
+template <bool usual>
+INLINE void copy_packs(Source<usual> from, Target<usual> to, std::uint32_t begin,
+                       std::uint32_t end) {
   constexpr int width = 8;
   std::uint32_t index = begin + threadIdx.x;
   const std::uint32_t whole =
@@ -100,14 +107,16 @@ INLINE void copy_packs(Source from, Target to, std::uint32_t begin, std::uint32_
     }
   }
 #pragma unroll 1
-  for (; index < end; index += blockDim.x) to.store(index, from.load(index));
+  for (; !usual && index < end; index += blockDim.x) to.store(index, from.load(index));
 }
 
 /// Gives the peers the CTA's span of the input, unless it is symmetric. Returns where they read it.
-INLINE Mirrored offer_input(const Launch& launch, const Mirrored& staging) {
+template <class Team>
+INLINE Mirrored offer_input(const Launch& launch, const Team& ranks, const Mirrored& staging) {
   if (launch.input.stride != 0) return launch.input;
   const Span span(launch);
-  copy_packs(input_of(launch), {staging.own, span.end * pack_bytes}, span.begin, span.end);
+  copy_packs<Team::usual>(input_of(launch, ranks), {staging.own, span.end * pack_bytes}, span.begin,
+                          span.end);
   return staging;
 }
 
@@ -115,7 +124,7 @@ INLINE Mirrored offer_input(const Launch& launch, const Mirrored& staging) {
 template <class Team>
 INLINE void collect_totals(const Launch& launch, const Team& ranks, const Mirrored& staging) {
   const Span span(launch);
-  const Target output = output_of(launch);
+  const auto output = output_of(launch, ranks);
   constexpr int width = Team::width;
 #pragma unroll 1
   for (std::uint32_t j = threadIdx.x; j < span.slice; j += width * blockDim.x) {

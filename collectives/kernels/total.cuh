@@ -22,7 +22,7 @@ struct Known {
 /// Calls `act` with a floating-point type as a constant.
 template <class Act>
 INLINE void with_float_type(muster_type_t type, Act act) {
-  if (type == MUSTER_TYPE_BFLOAT16) return act(Known<MUSTER_TYPE_BFLOAT16>{});
+  if (__builtin_expect(type == MUSTER_TYPE_BFLOAT16, 1)) return act(Known<MUSTER_TYPE_BFLOAT16>{});
   if (type == MUSTER_TYPE_FLOAT16) return act(Known<MUSTER_TYPE_FLOAT16>{});
   act(Known<MUSTER_TYPE_FLOAT32>{});
 }
@@ -77,7 +77,24 @@ struct Wide {
   }
 };
 
-/// The running result of one pack.
+/// The sum of a whole team's packs, for the usual call.
+template <int ranks>
+INLINE Pack usual_sum(muster_type_t of, const Pack (&packs)[ranks]) {
+  Pack sum;
+  with_float_type(of, [&](auto type) {
+    Wide wide = Wide::of<type.value>(packs[0]);
+#pragma unroll
+    for (int rank = 1; rank < ranks; ++rank) {
+      const Wide next = Wide::of<type.value>(packs[rank]);
+#pragma unroll
+      for (int i = 0; i < elements_in_pack(type.value); ++i) wide.values[i] += next.values[i];
+    }
+    sum = wide.rounded<type.value>();
+  });
+  return sum;
+}
+
+/// The running result of one pack, for any call.
 class Total {
  public:
   /// Starts from the value that changes nothing: -0 + x is x even for x = -0, and fminf and fmaxf

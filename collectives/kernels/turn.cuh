@@ -6,39 +6,43 @@
 #include "kernels/pack.cuh"
 #include "muster/check.cuh"
 #include "muster/dependent_launch.cuh"
-#include "muster/mailbox.cuh"
 
 namespace muster::collectives {
 
-/// Whether `status` is ok. If not, tells the host, unless it knows of an earlier failure.
-INLINE bool succeeded(const Launch& launch, Status status) {
-  if (__builtin_expect(static_cast<bool>(status), 1)) return true;
-  volatile std::uint32_t* failure = launch.failure + (status.code() == StatusCode::broken ? 1 : 0);
+/// Tells the host, unless it knows of an earlier failure.
+ASIDE void note_failure(std::uint32_t* words, Status status) {
+  volatile std::uint32_t* failure = words + (status.code() == StatusCode::broken ? 1 : 0);
   if (*failure == 0) *failure = status.bits();
-  return false;
+}
+
+INLINE bool succeeded(const Launch& launch, Status status) {
+  if (__builtin_expect(!status, 0)) note_failure(launch.failure, status);
+  return static_cast<bool>(status);
 }
 
 INLINE Tag tag_of(std::uint64_t signature) { return Tag{static_cast<std::uint32_t>(signature)}; }
 
-/// Returns true in the CTAs that move data. The first CTA only compares the ranks' signatures,
-/// which so costs no flight. If they differ, its report ends the others' waits.
-///
-/// A launch therefore ends only once every peer has begun it, and so has ended the one before.
-INLINE bool begin_kernel(const Launch& launch, const DeviceComm& comm, bool leaves_room = true) {
-  wait_for_dependencies();
-  if (leaves_room) launch_dependents();
-  if (blockIdx.x != 0) return true;
-  if (threadIdx.x != 0) return false;
-  std::uint64_t other = launch.signature;
-  const auto compare = [&](int /*rank*/, std::uint64_t theirs) {
-    if (theirs != launch.signature) other = theirs;
-  };
-  Status status = Mailbox(comm, launch.signatures, 0).exchange(other, compare, launch.timeout);
-  if (status && other != launch.signature) {
-    status = report_mismatch(comm, tag_of(launch.signature), tag_of(other));
+/// `known` is an earlier failure, if there is one. Equal signatures say that two launches overlap.
+ASIDE void give_up(const Launch& launch, const DeviceComm& comm, Status known,
+                   std::uint64_t other) {
+  note_failure(launch.failure,
+               known ? report_mismatch(comm, tag_of(launch.signature), tag_of(other)) : known);
+}
+
+/// Fetches the kernel's parameters while the kernel before it still runs, and waits for that one.
+INLINE void begin_kernel(const Launch& launch, const DeviceComm& comm) {
+  constexpr int words_in_line = 16;
+  std::uint32_t sum = 0;
+#pragma unroll
+  for (int word = 0; word < int{sizeof launch / 4}; word += words_in_line) {
+    sum += reinterpret_cast<const std::uint32_t*>(&launch)[word];
   }
-  succeeded(launch, status);
-  return false;
+#pragma unroll
+  for (int word = 0; word < int{(sizeof comm - sizeof comm.nccl()) / 4}; word += words_in_line) {
+    sum += reinterpret_cast<const std::uint32_t*>(&comm)[word];
+  }
+  if (sum == 1) __nanosleep(0);  // a use that no compiler drops
+  wait_for_dependencies();
 }
 
 /// A CTA's claim on the scratch memory. The CTAs of a launch add shares that sum to 2^32, once as
@@ -52,24 +56,24 @@ class Turn {
   INLINE Turn(const Launch& launch, const DeviceComm& comm) : launch_(launch), comm_(comm) {
     if (threadIdx.x != 0) return;
     begun_ = atomicAdd(&launch.ledger->begun, share(launch.unit));
-    ended_ = *static_cast<volatile unsigned long long*>(&launch.ledger->ended);
-    status_ = known_failure(comm);
+    ended_ = __ldcg(&launch.ledger->ended);
   }
 
-  /// Collective.
-  INLINE bool granted() {
-    __shared__ std::uint32_t number;
+  /// Collective. After a failure a launch must send nothing: `known` is known_failure(), or ok
+  /// where a barrier has just looked.
+  INLINE bool granted(Status known) {
+    constexpr std::uint32_t refused = 2;
+    __shared__ std::uint32_t answer;
     if (threadIdx.x == 0) {
-      number = static_cast<std::uint32_t>(begun_ >> 32);
+      const auto number = static_cast<std::uint32_t>(begun_ >> 32);
       const std::uint32_t others = static_cast<std::uint32_t>(begun_) * launch_.inverse_unit;
-      const bool alone = number == ended_ >> 32 && others + most_ctas <= 2 * most_ctas;
-      if (__builtin_expect(status_ && !alone, 0)) {
-        status_ = report_mismatch(comm_, tag_of(launch_.signature), tag_of(launch_.signature));
-      }
+      const bool ok = known && number == ended_ >> 32 && others + most_ctas <= 2 * most_ctas;
+      answer = ok ? number % 2 : refused;
+      if (__builtin_expect(!ok, 0)) give_up(launch_, comm_, known, launch_.signature);
     }
-    if (__syncthreads_or(!succeeded(launch_, status_)) != 0) return false;
-    half_ = number % 2;
-    return true;
+    __syncthreads();
+    half_ = answer % 2;
+    return answer != refused;
   }
 
   /// Of the scratch memory.
@@ -84,14 +88,13 @@ class Turn {
 
  private:
   INLINE static unsigned long long share(std::uint32_t unit) {
-    return blockIdx.x == 1 ? (1ULL << 32) - (gridDim.x - 2) * unit : unit;
+    return blockIdx.x == 0 ? (1ULL << 32) - (gridDim.x - 1) * unit : unit;
   }
 
   const Launch& launch_;
   const DeviceComm& comm_;
   unsigned long long begun_ = 0;
   unsigned long long ended_ = 0;
-  Status status_;
   std::uint32_t half_ = 0;
 };
 

@@ -99,8 +99,8 @@ typedef struct muster_all_reduce_call_t {
  * the same calls in the same order, and a rank's calls must not run at the same time. If they do,
  * or the ranks' calls differ, all fail, and at least one rank hears why.
  *
- * A failure is final: outputs are undefined, and later calls do nothing, until muster_comm_reset.
- * Once the host knows of one, this returns MUSTER_ERROR_PEER. */
+ * A failure is final: the outputs of this call and all later ones are undefined, until
+ * muster_comm_reset. Once the host knows of one, this returns MUSTER_ERROR_PEER. */
 MUSTER_API muster_result_t muster_all_reduce_enqueue(muster_all_reduce_t* all_reduce,
                                                      const muster_all_reduce_call_t* call,
                                                      cudaStream_t stream);
@@ -123,7 +123,7 @@ typedef struct muster_all_reduce_crossings_t {
   size_t two_shot;           /* and then the staged one */
   size_t symmetric_one_shot; /* for symmetric inputs; then the pulling two-shot */
   size_t pull_two_shot;      /* and then one with barriers alone */
-  size_t fused_one_shot;     /* with a norm, neither one-shot limit exceeds this */
+  size_t fused; /* a one-shot or two-shot also does the norm; otherwise a second kernel does */
 } muster_all_reduce_crossings_t;
 
 #define MUSTER_ALL_REDUCE_CROSSINGS_INITIALIZER \

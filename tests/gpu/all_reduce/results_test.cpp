@@ -202,7 +202,7 @@ TEST(AllReduce, TuningGivesEveryRankTheSameCrossingsAndLeavesTheBitsAlone) {
     rank.finish();
     const Crossings tuned = rig.reduce.crossings();
     found.at(rank.rank) = {tuned.one_shot, tuned.two_shot, tuned.symmetric_one_shot,
-                           tuned.pull_two_shot, tuned.fused_one_shot};
+                           tuned.pull_two_shot, tuned.fused};
     EXPECT_TRUE(rig.has_teams() || (tuned.one_shot != 1 && tuned.symmetric_one_shot != 1));
     for (const std::size_t count : {100, 30'001, 500'001}) {
       Problem<__half>::random(rig, count, Op::sum, count).expect_exact_as_chosen();

@@ -28,8 +28,9 @@ Message symmetric(size_t bytes, bool apart = true) {
 
 auto refused(const char* cause) { return testing::ThrowsMessage<Error>(testing::HasSubstr(cause)); }
 
+constexpr Crossings crossings{sizeof(Crossings), 1000, 2000, 500, 3000, 100};
+
 muster_algorithm_t chosen(const Topology& topology, const Message& message) {
-  constexpr Crossings crossings{sizeof(Crossings), 1000, 2000, 500, 3000, 100};
   return Planner(topology, mib, 16).choose(message, crossings);
 }
 
@@ -43,11 +44,17 @@ TEST(Planner, EachCrossingIsTheLastSizeOfItsAlgorithm) {
   EXPECT_EQ(chosen(four, symmetric(504)), MUSTER_ALGORITHM_PULL_TWO_SHOT);
   EXPECT_EQ(chosen(four, symmetric(3000)), MUSTER_ALGORITHM_PULL_TWO_SHOT);
   EXPECT_EQ(chosen(four, symmetric(3004)), MUSTER_ALGORITHM_DIRECT);
-  Message fused = ordinary(100);
-  fused.row_bytes = 4;
-  EXPECT_EQ(chosen(four, fused), MUSTER_ALGORITHM_ONE_SHOT);
-  fused.bytes += 4;
-  EXPECT_EQ(chosen(four, fused), MUSTER_ALGORITHM_TWO_SHOT);
+}
+
+TEST(Planner, OnlyThePushingAlgorithmsFuseANormAndOnlyUpToTheCrossing) {
+  Message message = ordinary(100);
+  EXPECT_FALSE(Planner::fuses(MUSTER_ALGORITHM_ONE_SHOT, message, crossings));
+  message.row_bytes = 4;
+  EXPECT_TRUE(Planner::fuses(MUSTER_ALGORITHM_ONE_SHOT, message, crossings));
+  EXPECT_TRUE(Planner::fuses(MUSTER_ALGORITHM_TWO_SHOT, message, crossings));
+  EXPECT_FALSE(Planner::fuses(MUSTER_ALGORITHM_STAGED, message, crossings));
+  message.bytes += 4;
+  EXPECT_FALSE(Planner::fuses(MUSTER_ALGORITHM_ONE_SHOT, message, crossings));
 }
 
 TEST(Planner, ASecondShotOrTheSwitchServesOnlyWhereItSavesTraffic) {
@@ -174,7 +181,7 @@ void expect_sound(const Trial& trial, const Scratch& scratch, muster_algorithm_t
     ASSERT_TRUE(shape.ctas == 1 || size_t{shape.span} * pack_bytes % row == 0);
   }
   const Reach reach(trial, algorithm, shape);
-  ASSERT_LE(reach.inbox, scratch.inbox_packs);
+  ASSERT_LE(reach.inbox + trial.topology.lsa_size, scratch.inbox_packs);  // and the signatures
   ASSERT_LE(reach.staging * pack_bytes, scratch.staging_bytes);
 }
 
@@ -225,13 +232,13 @@ TEST(Planner, ThePartsOfTheScratchMemoryAreAlignedAndApart) {
     SCOPED_TRACE(trial.describe(MUSTER_ALGORITHM_AUTOMATIC));
     const Scratch scratch = Planner(trial.topology, trial.launch_bytes, trial.data_ctas).scratch();
     const size_t inbox_half = scratch.inbox_packs * (pack_bytes + sizeof(std::uint32_t));
-    ASSERT_GE(scratch.signatures, sizeof(Ledger));
-    ASSERT_GE(scratch.inbox, scratch.signatures + Mailboxes::bytes(1, trial.topology.lsa_size));
+    ASSERT_GE(scratch.inbox, sizeof(Ledger));
+    ASSERT_GE(scratch.inbox_packs, trial.topology.lsa_size);  // for the signatures
     ASSERT_GE(scratch.staging, scratch.inbox + 2 * inbox_half);
     ASSERT_GE(scratch.bytes, scratch.staging + 2 * scratch.staging_bytes);
     ASSERT_LE(scratch.bytes, 8 * trial.launch_bytes + 16 * kib);
     for (const size_t offset :
-         {scratch.signatures, scratch.inbox, inbox_half, scratch.staging, scratch.staging_bytes}) {
+         {scratch.inbox, inbox_half, scratch.staging, scratch.staging_bytes}) {
       ASSERT_EQ(offset % pack_bytes, 0U);
     }
   }

@@ -36,8 +36,8 @@ class Crossings(NamedTuple):
     """For symmetric inputs; then the pulling two-shot."""
     pull_two_shot: int
     """And then one with barriers alone."""
-    fused_one_shot: int
-    """With a norm, neither one-shot limit exceeds this."""
+    fused: int
+    """A norm runs in the kernel that reduces; beyond this, in a kernel of its own."""
 
 
 class _Array(NamedTuple):

@@ -57,7 +57,7 @@ class muster_all_reduce_crossings_t(ctypes.Structure):
         ("two_shot", ctypes.c_size_t),
         ("symmetric_one_shot", ctypes.c_size_t),
         ("pull_two_shot", ctypes.c_size_t),
-        ("fused_one_shot", ctypes.c_size_t),
+        ("fused", ctypes.c_size_t),
     )
 
 
