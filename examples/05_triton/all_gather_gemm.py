@@ -39,29 +39,23 @@ def square() -> tuple[tl.tensor, tl.tensor]:
 
 @triton.jit
 def multiply(
-    total: tl.tensor,
-    shards: tl.tensor,
-    weight: tl.tensor,
-    first: tl.tensor,
-    count: tl.constexpr,
-    width: tl.constexpr,
+    total: tl.tensor, shards: tl.tensor, weight: tl.tensor, k: tl.tensor, width: tl.constexpr
 ) -> tl.tensor:
-    """Adds the products of `count` shards of M by `width`, from `first` and wrapping round."""
+    """Adds the product of step `k` along K. Each shard is M by `width`."""
     rows, columns = square()
-    a = shards + rows * width + tl.arange(0, DEPTH)[None, :]
-    b = weight + tl.arange(0, DEPTH)[:, None] * N + columns
     tiles: tl.constexpr = width // DEPTH  # of one shard
-    for step in tl.range(count * tiles, num_stages=3):
-        k = (first * tiles + step) % (K // DEPTH)
-        start = k // tiles * M * width + k % tiles * DEPTH
-        total = tl.dot(tl.load(a + start), tl.load(b + k * DEPTH * N), total)
-    return total
+    a = rows * width + tl.arange(0, DEPTH)[None, :]
+    b = weight + tl.arange(0, DEPTH)[:, None] * N + columns
+    tile = tl.load(shards + (k // tiles * M * width + k % tiles * DEPTH) + a)
+    return tl.dot(tile, tl.load(b + k * DEPTH * N), total)
 
 
 @triton.jit
 def gemm(shards: tl.tensor, weight: tl.tensor, out: tl.tensor, ranks: tl.constexpr) -> None:
+    total = tl.zeros([BLOCK, BLOCK], tl.float32)
+    for k in tl.range(K // DEPTH, num_stages=3):
+        total = multiply(total, shards, weight, k, K // ranks)
     rows, columns = square()
-    total = multiply(tl.zeros([BLOCK, BLOCK], tl.float32), shards, weight, 0, ranks, K // ranks)
     tl.store(out + rows * N + columns, total)
 
 
@@ -86,20 +80,27 @@ def all_gather_gemm(
     for step in tl.static_range(1, ranks):
         target = inbox.peer((me + step) % ranks) + half + me * M * width
         tl.store(target + piece, values, mask=flags.valid())
-    status = flags.add(muster.EVERY_PEER, me)
+    worst = flags.add(muster.EVERY_PEER, me).bits()  # graver statuses are larger
 
+    # One loop, so that its pipeline never drains. The own shard comes first, and then the wait.
+    tiles: tl.constexpr = width // DEPTH
+    own, shards = shard - me * M * width, shards + half
     total = tl.zeros([BLOCK, BLOCK], tl.float32)
-    total = multiply(total, shard - me * M * width, weight, me, 1, width)
-    if status.ok():
-        shards, status = flags.wait(
-            0, ranks, TIMEOUT_NS, least=PROGRAMS, sender=0, per_sender=1, guard=shards
-        )
-    if status.ok():
+    for step in tl.range(K // DEPTH, num_stages=3):
+        source = own if step < tiles else shards
+        waited = tl.zeros([], tl.uint32)
+        if step == tiles:
+            source, status = flags.wait(
+                0, ranks, TIMEOUT_NS, least=PROGRAMS, sender=0, per_sender=1, guard=source
+            )
+            waited = status.bits()
+        total = multiply(total, source, weight, (me * tiles + step) % (K // DEPTH), width)
+        worst = tl.maximum(worst, waited)
+    if worst == 0:
         rows, columns = square()
-        total = multiply(total, shards + half, weight, me + 1, ranks - 1, width)
         tl.store(out + rows * N + columns, total)
     else:
-        tl.atomic_max(failure, status.bits().to(tl.int32))  # graver statuses are larger
+        tl.atomic_max(failure, worst.to(tl.int32))
 
 
 def run(comm: muster.Comm) -> dict[str, float]:
