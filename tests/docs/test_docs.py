@@ -11,7 +11,7 @@ from pathlib import Path
 
 from manual import PAGES, ROOT, snippets
 
-FOLDERS = ["include", "wrappers/c", "examples/04_all_reduce"]
+FOLDERS = ["include", "wrappers/c", "collectives/include"]
 STEP = (
     "(arrive|wait|sync|put|get|signal|flush|send|receive|exchange|raise_flag|wait_flag|wait_until"
     "|check_peers)(_signal|_tagged)?"
