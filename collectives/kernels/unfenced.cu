@@ -182,8 +182,10 @@ ALL_REDUCE_KERNEL(pull_one_shot, max_threads) {
                            [&](std::uint32_t index, const auto& total) {
                              output_of(launch, ranks).store(index, rounded(total));
                            });
-  // No peer reads this rank's input any more. They publish nothing, so they need not release.
-  turn.end(succeeded(launch, barrier.sync(Order::acquire, launch.timeout)));
+  // No peer reads this rank's input any more. They have used what they read, and publish nothing,
+  // so only the letter of the memory model asks them to release.
+  const Order order = launch.order == Order::acq_rel ? Order::acq_rel : Order::acquire;
+  turn.end(succeeded(launch, barrier.sync(order, launch.timeout)));
 }
 
 }  // namespace

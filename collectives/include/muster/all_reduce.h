@@ -49,7 +49,7 @@ typedef struct muster_all_reduce muster_all_reduce_t;
 typedef struct muster_all_reduce_options_t {
   size_t struct_size;
   uint64_t timeout_ns; /* for each wait in a kernel */
-  /* The most that one launch reduces; a longer message takes several. Scratch is 8 times this. */
+  /* The most that one launch passes through scratch memory, which is 8 times this. */
   size_t launch_bytes;
   int32_t max_ctas;         /* each takes half of an SM; 0 is one for each SM that the rank has */
   int32_t dependent_launch; /* overlap its launch with the kernels before and after it */

@@ -47,7 +47,7 @@ struct AllReduceChoice {
 /// The largest message, in bytes, that each algorithm is chosen for.
 using Crossings = muster_all_reduce_crossings_t;
 
-/// What follows the sum in the same kernel, for each row of `hidden_size` elements:
+/// What follows the sum in the same call, for each row of `hidden_size` elements:
 ///   residual_output = sum + residual
 ///   output = residual_output / sqrt(mean(residual_output^2) + epsilon) * weight
 template <class T>
