@@ -171,6 +171,15 @@ TEST(AllReduce, ServesAMessageOfSeveralLaunches) {
   });
 }
 
+TEST(AllReduce, TheStrongerOrderGivesTheSameBits) {
+  run_ranks(ranks, [](const Rank& rank) {
+    AllReduceOptions options = patient();
+    options.order = Order::acq_rel;
+    const Rig rig(rank, mib, options);
+    Problem<float>::random(rig, 10'007, Op::sum, 1).expect_exact_in_every_way();
+  });
+}
+
 TEST(AllReduce, CrossingsChooseTheAlgorithmAndLeaveTheBitsAlone) {
   run_ranks(ranks, [](const Rank& rank) {
     const Rig rig(rank, 16'000);

@@ -132,7 +132,7 @@ class AllReduce:
         Args:
             comm: Its abort, roll call, status and reset cover this, and closing it closes this.
             timeout_ns: For each wait in a kernel. A negative one is no limit.
-            launch_bytes: The most that one launch reduces. Scratch memory is 8 times this.
+            launch_bytes: The most that one launch passes through scratch, which is 8 times this.
             max_ctas: Each takes half of an SM; 0 is one for each SM that the rank has.
             dependent_launch: Overlap its launch with the kernels before and after it.
             order: With which peers read a symmetric input: `KERNEL_BOUNDARY`, or `ACQ_REL`.
