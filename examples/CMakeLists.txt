@@ -17,6 +17,7 @@ muster_add_example(example_all_reduce 04_all_reduce/main.cpp)
 target_link_libraries(example_all_reduce PRIVATE muster::collectives)
 muster_add_example(example_mixture_of_experts 08_mixture_of_experts/main.cu)
 muster_add_example(example_helper_warp 09_helper_warp/main.cu)
+muster_add_example(example_slow_rank 13_slow_rank/main.cu)
 
 if(MUSTER_BUILD_BITCODE)
   muster_add_kernel(c_all_reduce SOURCE 03_c_kernel/all_reduce.c)

@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
       "Times Muster's barriers beside NCCL's. With one LSA team the groups are coops, orders, "
       "ctas, open, tags, split, bitcode, grid, cluster, helper, packets and stream; with several "
       "they are gin, hierarchical, grid and "
-      "stream.";
+      "stream. The group statistics times some rows of the others again.";
   return run(argc, argv, "barriers", description, [](const Job& job, Report& report) {
     Rig rig(job, report);
     if (rig.comm.lsa_size() == job.size) {

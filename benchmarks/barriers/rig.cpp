@@ -4,6 +4,21 @@
 #include <utility>
 
 namespace muster::bench {
+namespace {
+
+/// The figures that are timed again with statistics off and on, and their rows in that table.
+constexpr std::array<std::array<const char*, 4>, 8> with_statistics{{
+    {"coops", "CTA, 256 threads", "Muster", "LSA barrier"},
+    {"tags", "256 threads", "Muster, tagged", "tagged"},
+    {"bitcode", "512 threads", "Muster bitcode", "through bitcode"},
+    {"grid", "16 CTAs of 256 threads", "Muster", "grid barrier"},
+    {"packets", "32 threads, 8 bytes", "Muster", "mailbox"},
+    {"packets", "256 threads, 12 bytes", "Muster", "packets"},
+    {"gin", "world, Put and Get", "Muster", "GIN barrier"},
+    {"hierarchical", "Put and Get", "Muster", "hierarchical barrier"},
+}};
+
+}  // namespace
 
 Rig::Rig(const Job& own_job, Report& own_report)
     : job(own_job),
@@ -30,11 +45,34 @@ Rig::~Rig() {
   ncclDevCommDestroy(job.nccl, &nccl);
 }
 
-void Rig::add_case(Case added) {
+void Rig::add_case(const Case& added) {
   if (added.kernels.checked != nullptr) added.run(added.kernels.checked);
   added.run(added.kernels.timed);  // warms up
   require_no_faults(added.figure);
-  cases_.push_back(std::move(added));
+  cases_.push_back(added);
+  for (const auto& [group, row, variant, title] : with_statistics) {
+    const Figure& figure = added.figure;
+    if (job.wants("statistics") && figure.group == group && figure.row == row &&
+        figure.variant == variant) {
+      add_with_statistics(added, title);
+    }
+  }
+}
+
+void Rig::add_with_statistics(const Case& plain, const char* title) {
+  for (const bool on : {false, true}) {
+    const auto run = [this, on, run_plain = plain.run](const void* kernel) {
+      comm.clear_statistics();
+      comm.enable_statistics(on);
+      const double time = run_plain(kernel);
+      comm.enable_statistics(false);
+      if (comm.statistics().empty() == on) fail("statistics did not follow their switch");
+      return time;
+    };
+    if (plain.kernels.checked != nullptr) run(plain.kernels.checked);
+    cases_.push_back(
+        {{"statistics", title, on ? "Muster, on" : "Muster, off"}, plain.kernels, run});
+  }
 }
 
 void Rig::time_all() {

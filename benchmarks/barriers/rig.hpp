@@ -63,7 +63,8 @@ class Rig {
     std::vector<double> samples = {};
   };
 
-  void add_case(Case added);
+  void add_case(const Case& added);
+  void add_with_statistics(const Case& plain, const char* title);
   double time(const void* kernel, Shape shape, Loop rounds, void* argument) const;
   void require_no_faults(const Figure& figure) const;
 

@@ -73,6 +73,12 @@ class Inbox {
     return true;
   }
 
+  /// Collective over a warp. Waits until each `wanted` lane has the pack of its `rank`, so that
+  /// statistics show the wait. The packs' first words must not be rare ones.
+  INLINE bool show_wait(bool wanted, int rank, std::uint32_t slot) const {
+    return await_in_step(launch_, comm_, wanted ? slots_ + slot : nullptr, rank);
+  }
+
  private:
   static constexpr std::uint32_t mask = 0xFFB5'FE6A;  // NaNs, in every floating-point type
   static constexpr std::uint32_t escape = 1;
@@ -112,13 +118,21 @@ class Inbox {
     if (timeout.limited() && blockIdx.x != 0)
       timeout = Timeout::nanoseconds(timeout.in_nanoseconds() + 1'000'000);
     const int sender = comm.rank() - comm.lsa_rank() + rank;
-    if (!succeeded(launch, wait_until(Thread{}, comm, has_come, {timeout, sender}))) return false;
+    if (!succeeded(launch, wait_until(Thread{}, comm, has_come, {timeout, sender, 0, false})))
+      return false;
     if (Pack pack = load_if(true, slot, {}); pack.x == escape) {
       pack.x = *word - 1;
       *word = 0;
       store_if(true, slot, pack);
     }
     return true;
+  }
+
+  __device__ __noinline__ static bool await_in_step(const Launch& launch, const DeviceComm& comm,
+                                                    const Pack* slot, int rank) {
+    const auto has_come = [&] { return slot == nullptr || load_if(true, slot, {}).x != 0; };
+    const int sender = slot != nullptr ? comm.rank() - comm.lsa_rank() + rank : -1;
+    return succeeded(launch, wait_until(Warp{}, comm, has_come, {launch.timeout, sender}));
   }
 
   INLINE volatile std::uint32_t* side(std::uint32_t slot) const {
@@ -164,6 +178,7 @@ class Inbox {
 /// A launch therefore ends only once every peer has begun it, and so has ended the one before.
 INLINE void compare_signatures(const Launch& launch, const DeviceComm& comm) {
   Turn turn(launch, comm);
+  const bool timed = statistics_enabled(comm);
   if (!turn.granted(known_failure(comm))) return;
   const Inbox inbox(launch, comm, turn);
   const std::uint32_t slots = launch.inbox_packs - comm.lsa_size();
@@ -175,6 +190,10 @@ INLINE void compare_signatures(const Launch& launch, const DeviceComm& comm) {
     inbox.send(rank, slots + comm.lsa_rank(), own);
   }
   bool ok = true;
+  if (const int rank = static_cast<int>(threadIdx.x);
+      __builtin_expect(rank / 32 * 32 < comm.lsa_size() && Warp{}.any(timed), 0)) {
+    ok = inbox.show_wait(rank < comm.lsa_size(), rank, slots + rank);
+  }
 #pragma unroll 1
   for (int rank = static_cast<int>(threadIdx.x); ok && rank < comm.lsa_size();
        rank += static_cast<int>(blockDim.x)) {

@@ -17,6 +17,7 @@ struct FlagOptions {
   Timeout timeout;
   int sender = -1;          ///< the world rank that a timeout and the roll call name, or -1
   std::uint32_t label = 0;  ///< the index that the roll call gives this wait, below 2^24
+  bool counted = true;      ///< whether statistics cover it
 };
 
 namespace detail {
@@ -52,6 +53,7 @@ MUSTER_DEVICE Status raise_flag(Coop coop, const Site& site, std::uint32_t* flag
 /// Waits until `condition()` has been true in every thread of the coop. Once true it must stay so.
 /// It must read memory afresh on each call, with atomic or volatile loads, and those loads supply
 /// whatever order the caller needs. The wait holds no state, so one that timed out can be repeated.
+/// Each thread may name a sender of its own. Statistics cover the first 32 threads.
 template <class Coop, class Condition>
 MUSTER_DEVICE Status wait_until(Coop coop, const DeviceComm& comm, Condition condition,
                                 const FlagOptions& options = {}) {
@@ -60,12 +62,20 @@ MUSTER_DEVICE Status wait_until(Coop coop, const DeviceComm& comm, Condition con
     if (const Status misuse = detail::admit<detail::Gpu>(coop, site); !misuse) return misuse;
   }
   Status mine = detail::check_options(comm, options);
-  if (coop.valid() && mine) {
+  if (coop.valid()) {
     detail::SingleRoll<Condition&> roll{condition, false, site, options.sender, 0};
-    mine = detail::spin(detail::Alone{}, roll, detail::Deadline<detail::Gpu>(options.timeout));
+    roll.counts = coop.rank() == 0;
+    roll.books = options.counted && coop.rank() < 32;
+    if (mine)
+      mine = detail::spin(detail::Alone{}, roll, detail::Deadline<detail::Gpu>(options.timeout));
     if (MUSTER_LIKELY(!coop.any(!mine))) return {};
   }
   return detail::fail<detail::Gpu>(coop, site, mine, {}, options.sender, options.label);
+}
+
+/// For code that polls by itself before it calls wait_until: statistics would miss those waits.
+MUSTER_DEVICE bool statistics_enabled(const DeviceComm& comm) {
+  return detail::Gpu::load_switch(detail::commons_of(detail::attachment_of(comm)).table) != 0;
 }
 
 /// Releases what the coop has written, at system scope, and stores `value` to a word of global
@@ -94,6 +104,7 @@ MUSTER_DEVICE Status wait_flag(Coop coop, const DeviceComm& comm, const std::uin
   if (status) status = detail::check_options(comm, options);
   const auto raised = [=] { return detail::reached(detail::Gpu::poll(flag, true), least); };
   detail::SingleRoll<decltype(raised)> roll{raised, true, site, options.sender, least};
+  roll.books = options.counted;
   if (detail::first_thread_waits<detail::Gpu>(coop, roll, options.timeout, status)) return {};
   return detail::fail<detail::Gpu>(coop, site, status, {}, options.sender, options.label);
 }

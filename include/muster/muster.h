@@ -369,6 +369,48 @@ enum { MUSTER_ISOLATED_STATUS_WORDS = 16 };
 MUSTER_API muster_result_t muster_barriers_status_words(const muster_barriers_t* barriers,
                                                         muster_status_t** words);
 
+/* ---- Wait statistics ------------------------------------------------------------------------- */
+
+/* None of these calls is collective. Any thread may make them, also while kernels run. */
+
+/* The waits in which `rank` came last. Ranks that come within one poll each get the whole wait. */
+typedef struct muster_lateness_t {
+  int32_t rank; /* a world rank, or -1 where the wait does not know its sender */
+  uint64_t rounds;
+  uint64_t waited_ns;
+} muster_lateness_t;
+
+/* This rank's waits that ended well, on one index of one kind, whatever the team. */
+typedef struct muster_barrier_statistics_t {
+  const char* name;  /* what it was reserved under, or "" */
+  int32_t kind;      /* a muster_wait_kind_t */
+  uint32_t index;    /* as the kernel gave it; of a flag or a mailbox, the label */
+  int32_t and_above; /* whether this covers all higher indices too */
+  int32_t tagged;
+  uint32_t tag; /* if `tagged`, that of the last tagged wait */
+  uint64_t rounds;
+  uint64_t waited_ns; /* a wait of less than half a microsecond counts as none */
+  uint64_t longest_ns;
+  const muster_lateness_t* last; /* whoever cost the most time first */
+  size_t last_count;
+} muster_barrier_statistics_t;
+
+/* Switches statistics on or off for the launches that follow, those of captured graphs too. At
+ * first they are off, unless MUSTER_STATISTICS is on or MUSTER_STATISTICS_FOLDER is set. */
+MUSTER_API muster_result_t muster_comm_enable_statistics(muster_comm_t* comm, int enabled);
+
+/* Gives `count` entries, which are valid until the calling thread asks again. It does not wait for
+ * kernels: synchronise first. */
+MUSTER_API muster_result_t muster_comm_statistics(muster_comm_t* comm,
+                                                  const muster_barrier_statistics_t** barriers,
+                                                  size_t* count);
+
+/* Starts them afresh, as after a warm-up. muster_comm_reset does not. */
+MUSTER_API muster_result_t muster_comm_clear_statistics(muster_comm_t* comm);
+
+/* Writes this rank's file for `python -m muster report`. Null means MUSTER_STATISTICS_FOLDER. */
+MUSTER_API muster_result_t muster_comm_write_statistics(muster_comm_t* comm, const char* folder);
+
 /* ---- Symmetric buffers ----------------------------------------------------------------------- */
 
 typedef struct muster_buffer muster_buffer_t;

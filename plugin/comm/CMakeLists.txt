@@ -1,13 +1,13 @@
 # The parts that make no CUDA or NCCL call, so that the CPU tests can link them.
-add_library(muster_comm_logic OBJECT ledger.cpp plan.cpp report.cpp roll_call.cpp settings.cpp
-                                     wording.cpp)
+add_library(muster_comm_logic OBJECT ledger.cpp plan.cpp readings.cpp report.cpp roll_call.cpp
+                                     settings.cpp statistics_file.cpp wording.cpp)
 target_include_directories(muster_comm_logic PUBLIC .)
 target_link_libraries(muster_comm_logic PUBLIC muster::headers PRIVATE muster_warnings)
 
 add_library(muster SHARED api.cpp barriers.cpp collective.cpp comm.cpp device.cpp driver.cpp
                           exchange.cpp isolation.cpp mirror.cpp monitor.cpp nccl.cpp
-                          nccl_window.cpp neighbours.cpp remains.cpp residency.cpp signal_reset.cu
-                          stream_barrier.cu transport.cpp window.cpp
+                          nccl_window.cpp neighbours.cpp remains.cpp residency.cpp scribe.cpp
+                          signal_reset.cu statistics.cpp stream_barrier.cu transport.cpp window.cpp
                           $<TARGET_OBJECTS:muster_comm_logic>)
 add_library(muster::muster ALIAS muster)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")

@@ -1,5 +1,6 @@
 // The C entry points: they check pointers, and let no exception out.
 #include <algorithm>
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <span>
@@ -204,6 +205,41 @@ muster_result_t muster_comm_detach(muster_comm_t* comm) {
     muster_monitor::wait_for_kernels(comm->device(), &comm->monitor());
     delete comm;
   });
+}
+
+muster_result_t muster_comm_enable_statistics(muster_comm_t* comm, int enabled) {
+  return guarded([&] { need(comm, "comm").statistics().enable(enabled != 0); });
+}
+
+muster_result_t muster_comm_statistics(muster_comm_t* comm,
+                                       const muster_barrier_statistics_t** barriers,
+                                       size_t* count) {
+  return guarded([&] {
+    thread_local std::vector<BarrierReading> readings;
+    thread_local std::vector<muster_barrier_statistics_t> plain;
+    need(barriers, "barriers") = nullptr;
+    need(count, "count") = 0;
+    std::optional<Readings> fresh = need(comm, "comm").statistics().read(std::chrono::seconds(10));
+    if (!fresh) {
+      throw Failure(
+          MUSTER_ERROR_CUDA,
+          "cannot read the statistics: for 10 s the copy has queued behind a call that "
+          "waits for the GPU. Ask roll_call, which needs no GPU, whether a wait has stalled");
+    }
+    readings = std::move(fresh->barriers);
+    plain.resize(readings.size());
+    std::ranges::transform(readings, plain.begin(), &BarrierReading::plain);
+    *barriers = plain.data();
+    *count = plain.size();
+  });
+}
+
+muster_result_t muster_comm_clear_statistics(muster_comm_t* comm) {
+  return guarded([&] { need(comm, "comm").statistics().clear(); });
+}
+
+muster_result_t muster_comm_write_statistics(muster_comm_t* comm, const char* folder) {
+  return guarded([&] { need(comm, "comm").scribe().write_on_request(folder); });
 }
 
 muster_result_t muster_comm_info(const muster_comm_t* comm, muster_comm_info_t* info) {

@@ -6,9 +6,9 @@
 
 #include "muster/device_comm.hpp"
 
+using muster::detail::Annex;
 using muster::detail::Attachment;
 using muster::detail::Notice;
-using muster::detail::Storage;
 using namespace muster::host;
 
 namespace {
@@ -19,6 +19,7 @@ struct DeviceImage {
   ncclDevComm nccl;
 };
 static_assert(sizeof(DeviceImage) == sizeof(muster::DeviceComm));
+static_assert(sizeof(DeviceImage) <= Annex::offset);
 static_assert(sizeof(Attachment) == 352 && MUSTER_DEVICE_LAYOUT == 1,
               "Kernels built with released headers depend on this layout");
 
@@ -46,8 +47,7 @@ muster_barriers::muster_barriers(muster_comm& comm, Nccl& nccl, Exchange& exchan
       window_(nccl, exchange, record_bytes_ + notice_bytes) {}
 
 void* muster_barriers::allocate_image(Remains& owner, const Plan& sizes) {
-  return owner.new_image(sizeof(DeviceImage) + sizeof(Storage) +
-                         declared_teams(sizes).size_bytes() +
+  return owner.new_image(Annex::offset + sizeof(Annex) + declared_teams(sizes).size_bytes() +
                          declared_hierarchies(sizes).size_bytes());
 }
 
@@ -70,13 +70,13 @@ Notice* muster_barriers::make_notice(const muster::detail::Topology& topology) c
 
 void muster_barriers::publish(const Plan& plan, const muster::detail::Topology& topology,
                               Notice* notice, const ncclDevComm& nccl) {
-  char* next = image_ + sizeof(DeviceImage);
+  char* next = image_ + Annex::offset;
   const auto append = [&]<class T, std::size_t extent>(std::span<T, extent> values) {
     upload(next, values.data(), values.size_bytes());
     return reinterpret_cast<T*>(std::exchange(next, next + values.size_bytes()));
   };
-  const Storage place{window_.get(), own_copy(storage())};
-  append(std::span(&place, 1));  // just below the declared teams, where commons_of looks
+  const Annex annex{0, {window_.get(), own_copy(storage())}};
+  append(std::span(&annex, 1));  // just below the declared teams, where commons_of looks
   attachment_.declared_teams = append(declared_teams(plan));
   attachment_.declared_hierarchies = append(declared_hierarchies(plan));
   attachment_.declared_team_count = declared_teams(plan).size();
@@ -87,6 +87,10 @@ void muster_barriers::publish(const Plan& plan, const muster::detail::Topology& 
   attachment_.world.outer.multicast_records = reinterpret_cast<char*>(notice);
   const DeviceImage image{attachment_, nccl};
   upload(image_, &image, sizeof image);
+}
+
+std::uint64_t* muster_barriers::table_word() const {
+  return reinterpret_cast<std::uint64_t*>(image_ + Annex::offset + offsetof(Annex, table));
 }
 
 void muster_barriers::clear() const {

@@ -11,7 +11,7 @@
 #include "window.hpp"
 
 /// Its window holds the records and then a cache line for a Notice. Its image, which the device
-/// handle points to, holds a DeviceComm, the Storage, and the declared teams and hierarchies.
+/// handle points to, holds a DeviceComm, the Annex, and the declared teams and hierarchies.
 struct muster_barriers {
  public:
   /// Collective.
@@ -33,6 +33,8 @@ struct muster_barriers {
   muster_window_info_t storage() const { return window_.describe(multimem_); }
   const muster::detail::Attachment& attachment() const { return attachment_; }
   std::uint64_t device_handle() const { return reinterpret_cast<std::uintptr_t>(image_); }
+  /// Where kernels look for their table of statistics. publish() switches them off.
+  std::uint64_t* table_word() const;
 
   std::optional<muster::host::Isolation> isolation;
 

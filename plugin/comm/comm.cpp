@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <exception>
 #include <functional>
@@ -52,12 +53,15 @@ muster_comm::~muster_comm() {
 void muster_comm::attach(const muster_config_t* config) {
   exchange_.emplace(nccl_);
   Exchange::Fact gpu{};
+  StatisticsSettings asked;
   exchange_->agree("attach", [&] {
     settings_ = Settings::parse(config);
     require_nccl_version(settings_.config.nccl_version, "the program");
     position_ = nccl_.position(settings_.config.gin);
     sizes_ = Plan::make(settings_, position_);
     gpu = Residency::describe(device());
+    asked = StatisticsSettings::parse(std::getenv("MUSTER_STATISTICS"),
+                                      std::getenv("MUSTER_STATISTICS_FOLDER"));
     return settings_.terms();
   });
   residency_.emplace(device(), gpu, exchange_->collect("attach", gpu));
@@ -88,6 +92,11 @@ void muster_comm::attach(const muster_config_t* config) {
   exchange_->agree("attach", [&] {
     loaded();
     publish();
+    statistics_.emplace(device(), exchange_->stream(), position_.size);
+    statistics_->add("", agreed.barriers, own_barriers().table_word());
+    statistics_->enable(asked.enabled);
+    scribe_.emplace(Scribe::Author{exchange_->id(), position_.rank, position_.size}, *monitor_,
+                    *statistics_, asked.folder);
     neighbours_.emplace(exchange_->id(), device());
     monitor_->join_siblings(exchange_->id());
     watcher = periodically([this] {
@@ -190,6 +199,7 @@ muster_barriers& muster_comm::reserve(const char* name, int count) {
     allocated();
     barriers.publish(plan(barriers.storage()), topology(count, page),
                      commons_of(own_barriers().attachment()).notice, device_nccl_);
+    statistics_->add(name, count, barriers.table_word());
     return std::vector<Term>{};
   });
   monitor_->ledger().add(*page, subject(name, count));
@@ -243,6 +253,7 @@ muster_barriers& muster_comm::reserve_isolated(const char* name, int count) {
     place.gin_signals = 0;
     barriers.publish(Plan::isolate(settings_, position_, count, barriers.storage()), place,
                      barriers.make_notice(place), own.nccl);
+    statistics_->add(name, count, barriers.table_word());
     return std::vector<Term>{};
   });
   monitor_->ledger().add(*own.lodging.page, {.rank = position_.rank,
@@ -259,6 +270,7 @@ muster_barriers& muster_comm::reserve_isolated(const char* name, int count) {
 
 void muster_comm::release(muster_barriers& isolated) {
   look_for_nccl();
+  statistics_->remove(isolated.table_word());
   std::list<muster_barriers> gone;  // destroyed after the lock is released
   const std::scoped_lock lock(isolated_mutex_);
   vacancies_.push_back(isolated.isolation->lodging);

@@ -20,7 +20,9 @@
 #include "neighbours.hpp"
 #include "plan.hpp"
 #include "residency.hpp"
+#include "scribe.hpp"
 #include "signal_reset.hpp"
+#include "statistics.hpp"
 #include "stream_barrier.hpp"
 #include "window.hpp"
 
@@ -58,6 +60,8 @@ struct muster_comm {
   muster_window_info_t describe(ncclWindow_t window) const;
   const muster::host::StreamBarrier& stream_barrier() const { return *stream_barrier_; }
   const muster::host::Residency& residency() const { return *residency_; }
+  muster::host::Statistics& statistics() { return *statistics_; }
+  muster::host::Scribe& scribe() { return *scribe_; }
 
   void enqueue_barrier(cudaStream_t stream, const muster_stream_options_t& options) const;
 
@@ -117,6 +121,8 @@ struct muster_comm {
   /// Each buffer twice: at the start of its data, and of this rank's copy in its window.
   std::map<std::uintptr_t, const muster_buffer*> buffers_by_address_;
   std::uint64_t buffers_made_ = 0;
+  std::optional<muster::host::Statistics> statistics_;
+  std::optional<muster::host::Scribe> scribe_;
   /// Aborts this rank's waits once NCCL's communicator has ended. Last, so that it stops first.
   std::jthread nccl_watcher_;
 };

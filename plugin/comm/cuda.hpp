@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <cstddef>
 #include <memory>
 #include <new>
 #include <string>
@@ -33,6 +34,19 @@ struct FreeOnDevice {
   void operator()(void* memory) const { cudaFree(memory); }
 };
 using DeviceMemory = std::unique_ptr<void, FreeOnDevice>;
+
+/// In stream order, because cudaFree would wait for the kernels of ranks that share this GPU.
+struct FreeInStream {
+  cudaStream_t stream;
+  void operator()(void* memory) const { cudaFreeAsync(memory, stream); }
+};
+using StreamMemory = std::unique_ptr<void, FreeInStream>;
+
+inline StreamMemory allocate_in_stream(std::size_t bytes, cudaStream_t stream) {
+  void* memory = nullptr;
+  check(cudaMallocAsync(&memory, bytes, stream), "allocate device memory");
+  return {memory, {stream}};
+}
 
 struct FreePinned {
   void operator()(void* memory) const { cudaFreeHost(memory); }

@@ -20,11 +20,7 @@ Exchange::Exchange(Nccl& nccl)
     : nccl_(nccl),
       witness_(nccl, NCCL_WIN_REQUIRED_ALIGNMENT),
       stream_(make_stream()),
-      ballots_(nullptr, {stream()}) {
-  void* memory = nullptr;
-  check(cudaMallocAsync(&memory, nccl.properties().nRanks * sizeof(Ballot), stream()),
-        "allocate device memory");
-  ballots_.reset(memory);
+      ballots_(allocate_in_stream(nccl.properties().nRanks * sizeof(Ballot), stream())) {
   // The hosts meet before any kernel spins. Making a stream sometimes waits for the device, which
   // ranks may share. And this runs on sockets that are open already, so a dead peer shows at once,
   // where a first all-gather would try to reach it for a minute.

@@ -47,16 +47,10 @@ class Exchange {
   struct Ballot;
   std::vector<Ballot> gather(const Ballot& mine, const char* action);
 
-  /// In stream order, because cudaFree would wait for the kernels of ranks that share this GPU.
-  struct FreeInStream {
-    cudaStream_t stream;
-    void operator()(void* memory) const { cudaFreeAsync(memory, stream); }
-  };
-
   Nccl& nccl_;
   NcclWindow witness_;
   Stream stream_;
-  std::unique_ptr<void, FreeInStream> ballots_;
+  StreamMemory ballots_;
   std::int64_t id_ = std::chrono::system_clock::now().time_since_epoch().count();
   std::int64_t rounds_ = 0;
 };

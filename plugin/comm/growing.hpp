@@ -22,7 +22,8 @@ static_assert(sizeof(muster_buffer_position_t) ==
               offsetof(muster_buffer_position_t, number) + sizeof(std::uint64_t));
 static_assert(sizeof(muster_stream_options_t) ==
               offsetof(muster_stream_options_t, order) + sizeof(std::uint64_t));
-static_assert(sizeof(muster_window_info_t) == 40 && sizeof(muster_stall_t) == 32,
+static_assert(sizeof(muster_window_info_t) == 40 && sizeof(muster_stall_t) == 32 &&
+                  sizeof(muster_lateness_t) == 24 && sizeof(muster_barrier_statistics_t) == 72,
               "These have no struct_size, so they cannot grow");
 
 /// The caller's fields, and the defaults for those that it lacks. Null gives the defaults.

@@ -118,7 +118,7 @@ std::vector<muster_stall_t> Ledger::stalls() const {
     for (muster_stall_t stall : read_stalls(sheet.page, sheet.subject.rank)) {
       // Signals and flags are the communicator's, whichever handle a kernel reaches them by.
       // Isolated barriers share nothing with it.
-      if (stall.kind <= MUSTER_WAIT_HIERARCHICAL ||
+      if (stall.kind <= MUSTER_WAIT_HIERARCHICAL || stall.kind == MUSTER_WAIT_GRID ||
           (sheet.subject.isolated && stall.index < sheet.subject.barriers)) {
         stall.index += sheet.first_index;
       }

@@ -9,11 +9,11 @@
 
 namespace muster::host {
 
-/// A thread that calls `tick` ten times a second. Destroying it does not wait for the next one.
+/// A thread that calls `tick` once a `period`. Destroying it does not wait for the next one.
 template <class Tick>
-std::jthread periodically(Tick tick) {
-  return std::jthread([tick](const std::stop_token& stop) {
-    constexpr std::chrono::milliseconds period(100);
+std::jthread periodically(Tick tick,
+                          std::chrono::milliseconds period = std::chrono::milliseconds(100)) {
+  return std::jthread([tick, period](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any sleep;

@@ -29,14 +29,15 @@ class Remains {
   /// Has the failures that are still unprinted then printed. Precondition: the ledger has a page.
   void print_at_exit();
 
+  /// False once cudaDeviceReset has taken the memory away.
+  bool is_mapped() const;
+
   /// Marks the pages closed, and keeps it all until 64 more of its device have been closed.
   static void close(std::unique_ptr<Remains> remains);
 
   Ledger ledger;
 
  private:
-  /// False once cudaDeviceReset has taken the memory away.
-  bool is_mapped() const;
   static void print_all();
 
   int device_;

@@ -32,6 +32,8 @@ muster_add_unit_test(muster_protocol_test
   SOURCES rounds_test.cpp faults_test.cpp fences_test.cpp failures_test.cpp tags_test.cpp LIBRARIES ${seam})
 muster_add_unit_test(muster_grid_test SOURCES grid_test.cpp LIBRARIES ${seam})
 muster_add_unit_test(muster_flags_test SOURCES tile_flags_test.cpp mailbox_test.cpp LIBRARIES ${seam})
+muster_add_unit_test(muster_statistics_test SOURCES statistics_test.cpp
+                     LIBRARIES muster_seam muster_comm_logic)
 set(race_tests muster_protocol_test muster_grid_test muster_flags_test)
 set_tests_properties(${race_tests} PROPERTIES ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
 

@@ -70,6 +70,9 @@ struct ConstantRead {
     // NOLINTEND(bugprone-sizeof-expression)
     return value;
   }
+  MUSTER_DEVICE static std::uintptr_t annex(const detail::Attachment& attachment) {
+    return __cvta_generic_to_global(&attachment) + detail::Annex::offset;
+  }
 };
 
 MUSTER_DEVICE detail::Commons commons_at(muster_device_comm_t comm) {

@@ -1,6 +1,7 @@
 // What the host library lays out when it attaches, and how a session finds its index there.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "muster/detail/grid_protocol.hpp"
@@ -73,7 +74,7 @@ struct Topology {
 
 /// The host library and the kernels must agree on this layout: see MUSTER_DEVICE_LAYOUT. What it
 /// has no field for lies where older kernels do not look: the Notice's address in the world's outer
-/// team, which has no multicast, and the Storage just below the declared teams.
+/// team, which has no multicast, and an Annex just below the declared teams.
 struct Attachment {
   static constexpr std::uint32_t built_in_teams = 3;
 
@@ -87,11 +88,22 @@ struct Attachment {
   std::uint32_t declared_hierarchy_count;
 };
 
+struct Annex {
+  /// From the start of the copy of the Attachment that a device handle points to.
+  static constexpr std::uintptr_t offset = 1024;
+
+  std::uint64_t table;  ///< a Table. The host changes it to switch statistics on and off
+  Storage storage;
+};
+
 /// Reads a field that no kernel changes. The C ABI has a reader of its own.
 struct PlainRead {
   template <class T>
   MUSTER_HOST_DEVICE T operator()(const T& field) const {
     return field;
+  }
+  MUSTER_HOST_DEVICE static std::uintptr_t annex(const Attachment& attachment) {
+    return reinterpret_cast<std::uintptr_t>(attachment.declared_teams) - sizeof(Annex);
   }
 };
 
@@ -119,18 +131,21 @@ struct Commons {
   Topology topology;
   Notice* notice;
   const Storage* storage;
+  const std::uint64_t* table = nullptr;
 
   template <class Id>
   MUSTER_HOST_DEVICE Site site(WaitKind kind, Id id, std::uint32_t index) const {
-    return {topology.monitor, notice, {kind, static_cast<std::uint32_t>(id), index}};
+    return {topology.monitor, notice, {kind, static_cast<std::uint32_t>(id), index}, table};
   }
 };
 
 template <class Read = PlainRead>
 MUSTER_HOST_DEVICE Commons commons_of(const Attachment& attachment, Read read = {}) {
+  const std::uintptr_t annex = Read::annex(attachment);
   return {read(attachment.topology),
           reinterpret_cast<Notice*>(read(attachment.world.outer.multicast_records)),
-          reinterpret_cast<const Storage*>(read(attachment.declared_teams)) - 1};
+          reinterpret_cast<const Storage*>(annex + offsetof(Annex, storage)),
+          reinterpret_cast<const std::uint64_t*>(annex + offsetof(Annex, table))};
 }
 
 /// In integers, because an index out of range makes addresses that point nowhere and stay unused.
@@ -245,8 +260,9 @@ MUSTER_HOST_DEVICE HierarchicalView network_view_of_grid(const Attachment& attac
   const Site hidden = commons.site(WaitKind::grid, hierarchy, record.inner.lsa_barriers + index);
   record.inner.lsa_barriers += record.grid_barriers();
   if (record.outer.gin_barriers != 0) record.outer.gin_barriers += record.grid_barriers();
-  return hierarchical_view(commons, record, hidden, context)
-      .reported_as(commons.site(WaitKind::grid, hierarchy, index));
+  Site shown = commons.site(WaitKind::grid, hierarchy, index);
+  shown.is_step = true;
+  return hierarchical_view(commons, record, hidden, context).reported_as(shown);
 }
 
 }  // namespace muster::detail

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "muster/detail/crew.hpp"
-#include "muster/detail/monitor.hpp"
+#include "muster/detail/statistics.hpp"
 
 #include "muster/detail/prologue.hpp"
 
@@ -26,11 +26,17 @@ struct alignas(8) Notice {
   std::uint64_t offset;
 };
 
-/// What a call is, and whom it answers to. Either pointer may be null.
+/// What a call is, and whom it answers to. Any pointer may be null.
 struct Site {
   MonitorPage* monitor;
   Notice* notice;
   Label label;
+  const std::uint64_t* table = nullptr;  ///< holds the Table of statistics
+  bool is_step = false;                  ///< of a round that another call counts
+
+  MUSTER_HOST_DEVICE Account account(bool counts, bool books = true) const {
+    return {books ? table : nullptr, label, counts && !is_step};
+  }
 };
 
 /// Until it has been reported, a bad_argument carries its cause in place of a rank.

@@ -151,7 +151,7 @@ class GinProtocol {
       Status mine;
       MUSTER_ROLLED
       for (int item = share.first; mine && item < share.count(); item += share.stride) {
-        Roll roll{share, share.flag(item), acquire};
+        Roll roll{share, item, share.flag(item), acquire};
         mine = spin(Alone{}, roll, deadline);
       }
       if (last && has(fence, Fence::get)) {
@@ -227,6 +227,9 @@ class GinProtocol {
       for (; MUSTER_UNLIKELY(item >= step.peers()); item -= step.peers()) ++context;
       return {context, item};
     }
+    MUSTER_DEVICE int sender(int item) const {
+      return barrier.view_.members.world_rank(step.sender(split(item).peer));
+    }
     MUSTER_DEVICE Flag flag(int item) const {
       const auto [context, peer] = split(item);
       const Channel channel = barrier.network_.channel(context);
@@ -238,10 +241,13 @@ class GinProtocol {
   /// Polls one of a share's flags, and answers for them all.
   struct Roll {
     const Share& share;
+    int polled;
     Flag flag;
     bool acquire;
 
     MUSTER_DEVICE bool poll() const { return flag.raised(acquire); }
+    MUSTER_DEVICE Account account() const { return site().account(share.first == 0); }
+    MUSTER_DEVICE int lacking() const { return share.sender(polled); }
     MUSTER_DEVICE Notice* notice() const { return site().notice; }
     MUSTER_DEVICE Site site() const { return share.barrier.site(); }
     template <class Visit>
@@ -250,9 +256,7 @@ class GinProtocol {
       for (int item = share.first; item < share.count(); item += share.stride) {
         visit(item, [&] {
           const Flag other = share.flag(item);
-          const int sender = share.step.sender(share.split(item).peer);
-          return Awaited{other.raised(acquire), share.barrier.view_.members.world_rank(sender),
-                         other.epoch};
+          return Awaited{other.raised(acquire), share.sender(item), other.epoch};
         });
       }
     }

@@ -53,6 +53,9 @@ struct GridView {
   GridRecord* record;
   Site site;
 
+  MUSTER_DEVICE int world_rank_of(int member) const {
+    return world_rank + (member - rank) * world_stride;
+  }
   /// This rank's copy of the pair that `source` adds to.
   MUSTER_DEVICE std::uint64_t* tallies(int source) const {
     return at<std::uint64_t>(GridRecord::line_bytes + 16 * std::int64_t{source});
@@ -136,6 +139,7 @@ struct GridRoll {
   int first;
   int stride;
   bool plain;  ///< whether the first is all
+  bool books;  ///< statistics are the first CTA's
 
   MUSTER_DEVICE bool is_whole(const std::uint64_t* tallies) const {
     const std::uint64_t tally = Machine::poll(tallies + round.number % 2, acquire);
@@ -150,14 +154,21 @@ struct GridRoll {
     }
     return come;
   }
+  MUSTER_DEVICE Account account() const { return view.site.account(first == 0, books); }
+  MUSTER_DEVICE int lacking() const {
+    int member = first;
+    MUSTER_ROLLED
+    while (!plain && member + stride < view.size && has_come(member)) member += stride;
+    return member < view.size ? view.world_rank_of(member) : Stopwatch<Machine>::nobody;
+  }
   /// While CTAs of its own are missing, a rank blames no peer.
   template <class Visit>
   MUSTER_DEVICE void each(Visit visit) const {
     MUSTER_ROLLED
     for (int member = first; member < view.size; member += stride) {
       visit(member, [&] {
-        return Awaited{has_come(member), view.world_rank + (member - view.rank) * view.world_stride,
-                       round.number, member == view.rank || has_come(view.rank)};
+        return Awaited{has_come(member), view.world_rank_of(member), round.number,
+                       member == view.rank || has_come(view.rank)};
       });
     }
   }
@@ -165,9 +176,10 @@ struct GridRoll {
   MUSTER_DEVICE Site site() const { return view.site; }
 };
 
-/// Waits for the CTA that holds the baton. That one answers the roll call.
+/// Waits for the CTA that holds the baton. That one answers the roll call, and books the wait.
 template <class Condition>
 struct BatonRoll : SingleRoll<Condition> {
+  MUSTER_DEVICE Account account() const { return {}; }
   template <class Visit>
   MUSTER_DEVICE void each(Visit /*visit*/) const {}
 };
@@ -243,7 +255,8 @@ struct GridProtocol {
   template <class Crew>
   MUSTER_DEVICE GridRoll<Machine> roll(const Crew& crew, GridRound round, Order order,
                                        bool plain) const {
-    return {view, ends.in, round, has(order, Order::acquire), crew.rank(), crew.size(), plain};
+    return {view,        ends.in,     round, has(order, Order::acquire),
+            crew.rank(), crew.size(), plain, place.number == 0};
   }
 
   /// For one thread, after a wait. A sync that succeeds at once need not call it.

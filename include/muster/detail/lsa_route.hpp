@@ -132,6 +132,13 @@ class LsaRoute {
     return !view_.multimem && threads >= polling_lanes();
   }
 
+  /// For statistics, which do not go to the peers to learn whose add a counter lacks.
+  MUSTER_DEVICE int sender_of(int item) const {
+    const LsaView view = rare();
+    if (view.multimem) return -1;
+    return item < view.peers() ? view.world_rank_of(item) : Stopwatch<Machine>::nobody;
+  }
+
   // The rest of what session.hpp asks of a protocol.
   static constexpr bool has_lsa = true, has_network = false, tagged = false;
   MUSTER_DEVICE bool valid() const {
@@ -188,10 +195,18 @@ struct LsaRoll {
       const LsaView view = route.rare();
       const int other = next + stride < view.peers() ? next + stride : next;
       const std::uint32_t one = Machine::poll(view.flag_from(next), acquire);
-      if (!reached(Machine::poll(view.flag_from(other), acquire), epoch) || !reached(one, epoch))
+      const std::uint32_t two = Machine::poll(view.flag_from(other), acquire);
+      if (!reached(one, epoch) || !reached(two, epoch)) {
+        if (reached(one, epoch)) next = other;
         return false;
+      }
     }
     return reached(flag, epoch & route.ends().mask);
+  }
+
+  MUSTER_DEVICE Account account() const { return route.inner().site.account(first == 0); }
+  MUSTER_DEVICE int lacking() const {
+    return route.sender_of(!plain && next < route.inner().peers() ? next : first);
   }
 
   /// A counter does not say whose add it lacks, but the peers' own epochs do.

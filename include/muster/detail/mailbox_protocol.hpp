@@ -170,6 +170,16 @@ class MailboxProtocol {
       for (const Letter& letter : letters) difference |= letter.difference(box.state_);
       return difference == 0 && (!Ranks::more || next == box.copies_.size);
     }
+    /// The first mailbox speaks for all.
+    MUSTER_DEVICE Account account() const { return site().account(true, box.index_ == 0); }
+    MUSTER_DEVICE int lacking() const {
+      int sender = next;
+      MUSTER_UNROLLED
+      for (int held = Ranks::most - 1; held >= 0; --held) {
+        if (letters[held].difference(box.state_) != 0) sender = held;
+      }
+      return box.copies_.first_world_rank + sender;
+    }
     MUSTER_DEVICE bool has_come(int sender) const {
       return box.load(sender).difference(box.state_) == 0;
     }

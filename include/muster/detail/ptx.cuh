@@ -283,6 +283,65 @@ struct Gpu {
     return min(word, __activemask()) == 0;
   }
 
+  // For statistics, which order nothing. The marks tell that to the tests that read PTX.
+
+  /// 0 for null. It may come from the L1 cache.
+  MUSTER_DEVICE static std::uint64_t load_switch(const std::uint64_t* word) {
+    std::uint64_t value = 0;
+    if (word != nullptr)
+      asm volatile("// mark: statistics\n\tld.global.u64 %0, [%1];" : "=l"(value) : "l"(word));
+    return value;
+  }
+
+  MUSTER_DEVICE static void record(std::uint64_t* word, std::uint64_t value) {
+    asm volatile("// mark: statistics\n\tst.global.u64 [%0], %1;" ::"l"(word), "l"(value));
+  }
+
+  MUSTER_DEVICE static void record_pair(std::uint64_t* words, std::uint64_t first,
+                                        std::uint64_t second) {
+    asm volatile("// mark: statistics\n\tst.global.v2.u64 [%0], {%1, %2};" ::"l"(words), "l"(first),
+                 "l"(second));
+  }
+
+  MUSTER_DEVICE static void record_sum(std::uint64_t* word, std::uint64_t value) {
+    asm volatile("// mark: statistics\n\tred.global.add.u64 [%0], %1;" ::"l"(word), "l"(value));
+  }
+
+  MUSTER_DEVICE static void record_peak(std::uint64_t* word, std::uint64_t value) {
+    asm volatile("// mark: statistics\n\tred.global.max.u64 [%0], %1;" ::"l"(word), "l"(value));
+  }
+
+  MUSTER_DEVICE static std::uint32_t draw_number(std::uint32_t* count) {
+    std::uint32_t number;
+    asm volatile("// mark: statistics\n\tatom.global.add.u32 %0, [%1], 1;"
+                 : "=r"(number)
+                 : "l"(count));
+    return number;
+  }
+
+  /// A vote of the lanes that are in step with the caller.
+  MUSTER_DEVICE static bool any_beside(bool vote) {
+    std::uint32_t lanes;
+    asm volatile(
+        "// mark: statistics\n\t{ .reg .pred p; .reg .b32 m; setp.ne.u32 p, %1, 0; activemask.b32 "
+        "m; "
+        "vote.sync.ballot.b32 %0, p, m; }"
+        : "=r"(lanes)
+        : "r"(static_cast<std::uint32_t>(vote)));
+    return lanes != 0;
+  }
+
+  /// Whether the caller is the first of those lanes that has this address.
+  MUSTER_DEVICE static bool first_beside(const void* address) {
+    std::uint32_t earlier;
+    asm volatile(
+        "// mark: statistics\n\t{ .reg .b32 m, same; activemask.b32 m; "
+        "match.any.sync.b64 same, %1, m; mov.u32 m, %%lanemask_lt; and.b32 %0, same, m; }"
+        : "=r"(earlier)
+        : "l"(address));
+    return earlier == 0;
+  }
+
   /// Tells the tests that read PTX where a barrier's own work has ended.
   MUSTER_DEVICE static void mark_notice() { asm volatile("// mark: notice" ::: "memory"); }
 

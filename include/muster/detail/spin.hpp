@@ -1,4 +1,4 @@
-// The one wait loop. It alone knows of timeouts, abort, notices and the roll call.
+// The one wait loop. It alone knows of timeouts, abort, notices, the roll call and statistics.
 //
 // A Machine supplies memory operations and a clock (ptx.cuh for the GPU). A Roll is what the
 // calling thread waits for:
@@ -6,6 +6,8 @@
 //   bool poll()         looks once; true when all of it has come
 //   bool acquire        whether that is an acquire, paired with the senders' release
 //   Notice* notice()    null if there is none, or if poll() looks at it
+//   Account account()   for statistics
+//   int lacking()       likewise: a world rank that the last poll lacked, or -1
 //   Site site()         this and the next serve only a wait that is slow
 //   void each(visit)    calls visit(item, look) for each thing; look() gives its Awaited
 #pragma once
@@ -30,8 +32,8 @@ struct Awaited {
   bool suspect = true;  ///< false where that rank is known to have done its part
 };
 
-/// One call's timeout, shared by its steps. Most waits end before they look at the clock, so it
-/// runs from the first look.
+/// One call's timeout and stopwatch, shared by its steps. Most waits end before they look at the
+/// clock, so the timeout runs from the first look.
 template <class Machine>
 class Deadline {
  public:
@@ -54,21 +56,31 @@ class Deadline {
     return used < timeout_.in_nanoseconds() ? timeout_.in_nanoseconds() - used : 0;
   }
 
+  MUSTER_DEVICE void set_tag(std::uint32_t tag) { stopwatch_.set_tag(tag); }
+  template <class Roll>
+  MUSTER_DEVICE void observe(Table table, const Roll& roll, bool come, bool late) const {
+    stopwatch_.observe(table, roll, come, late, start_);
+  }
+
  private:
   Timeout timeout_;
   mutable std::uint64_t start_ = 0;
+  mutable Stopwatch<Machine> stopwatch_;
 };
 
 /// Whether the roll comes before it is time to look at the clock. The `voters` poll in step,
 /// because a warp that diverges adds a tenth to a barrier's time, and all get the same answer.
 template <class Machine, class Voters, class Roll>
 MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, const Deadline<Machine>& deadline) {
+  const Table statistics{Machine::load_switch(roll.account().table)};  // beside the first poll
   int polls = deadline.polls_per_look();
   bool late = true;
   MUSTER_ROLLED
   do {
     Machine::pause();
-    late = voters.any(!roll.poll());
+    const bool come = roll.poll();
+    late = voters.any(!come);
+    if (MUSTER_UNLIKELY(statistics.bits != 0)) deadline.observe(statistics, roll, come, late);
   } while (--polls > 0 && late);
   if (roll.acquire) Machine::acquire_polled();
   if (MUSTER_UNLIKELY(roll.notice() != nullptr))
@@ -143,8 +155,12 @@ struct SingleRoll {
   Site where;
   int sender;
   std::uint32_t epoch;
+  bool counts = true;
+  bool books = true;
 
   MUSTER_DEVICE bool poll() const { return condition(); }
+  MUSTER_DEVICE Account account() const { return where.account(counts, books); }
+  MUSTER_DEVICE int lacking() const { return sender; }
   MUSTER_DEVICE Notice* notice() const { return where.notice; }
   MUSTER_DEVICE Site site() const { return where; }
   template <class Visit>

@@ -44,6 +44,8 @@ struct TagRoll {
     while (next < planes * members.size && has_come(next)) next += stride;
     return next >= planes * members.size;
   }
+  MUSTER_DEVICE Account account() const { return where.account(first == 0); }
+  MUSTER_DEVICE int lacking() const { return members.world_rank(member(next)); }
   template <class Visit>
   MUSTER_DEVICE void each(Visit visit) const {
     MUSTER_ROLLED
@@ -55,6 +57,21 @@ struct TagRoll {
   }
   MUSTER_DEVICE Notice* notice() const { return where.notice; }
   MUSTER_DEVICE Site site() const { return where; }
+};
+
+/// One lane's word in a plain round, for glance() alone. To it, a tag that differs has not come.
+template <class Machine, class Route>
+struct PlainTagRoll {
+  const Route& route;
+  const std::uint64_t* in;
+  std::uint64_t expected;
+  bool acquire;
+  int item;
+
+  MUSTER_DEVICE bool poll() const { return Machine::poll(in, acquire) == expected; }
+  MUSTER_DEVICE Account account() const { return route.inner().site.account(item == 0); }
+  MUSTER_DEVICE int lacking() const { return route.sender_of(item); }
+  MUSTER_DEVICE Notice* notice() const { return nullptr; }
 };
 
 /// One tag that differs from `tag`, if any thread saw one as `other`; or else `tag`.
@@ -95,17 +112,12 @@ struct Tagged : Base {
     return allowed;
   }
 
-  /// To the shortcut, a tag that differs has not come.
   template <class Crew>
-  MUSTER_DEVICE auto roll(const Crew& /*crew*/, const State& state, Order order,
-                          bool /*plain*/) const {
-    const bool acquire = has(order, Order::acquire);
+  MUSTER_DEVICE auto roll(const Crew& crew, const State& state, Order order, bool /*plain*/) const {
     const std::uint32_t epoch = state.tagged_epoch & this->ends().mask;
-    const auto equal = [acquire, in = this->ends().tag_in + epoch % 2,
-                        expected = word(epoch, tag & this->ends().mask)] {
-      return Machine::poll(in, acquire) == expected;
-    };
-    return SingleRoll<decltype(equal)>{equal, acquire, {}, -1, 0};
+    return PlainTagRoll<Machine, Tagged>{*this, this->ends().tag_in + epoch % 2,
+                                         word(epoch, tag & this->ends().mask),
+                                         has(order, Order::acquire), crew.rank()};
   }
 
   template <class Actors>

@@ -166,6 +166,8 @@ class TileFlagProtocol {
       }
       return true;
     }
+    MUSTER_DEVICE Account account() const { return site().account(first == 0); }
+    MUSTER_DEVICE int lacking() const { return static_cast<int>(sender_of(options, next)); }
     template <class Visit>
     MUSTER_DEVICE void each(Visit visit) const {
       MUSTER_ROLLED

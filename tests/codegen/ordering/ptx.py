@@ -43,10 +43,20 @@ def with_own_names(scope: re.Match[str]) -> str:
     return text
 
 
+def as_bookkeeping(statement: re.Match[str]) -> str:
+    assert not re.search(r"acq|rel|fence|bar\.|barrier", statement[1]), statement[1]
+    results = re.findall(r"(?:ld|atom|vote|and)\.\S+ (%\w+),", statement[1])
+    return f"statistics {''.join(results)};"
+
+
 class Kernel:
-    """A comment such as `// mark: name` becomes the instruction `mark.name`."""
+    """A comment such as `// mark: name` becomes the instruction `mark.name`.
+
+    The statement that follows the mark `statistics` orders nothing, and keeps only its result.
+    """
 
     def __init__(self, body):
+        body = re.sub(r"// mark: statistics\s+(\{[^{}]*\}|[^;]*;)", as_bookkeeping, body)
         body = re.sub(r"// mark: (\w+)", r"mark.\1;", body)
         body = re.sub(r"\{\s*\.reg[^{}]*\}", with_own_names, re.sub(r"//.*", "", body))
         body = re.sub(r"[{}]", "", body)

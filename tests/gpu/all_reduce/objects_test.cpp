@@ -1,5 +1,7 @@
 // Making all-reduces, and what they refuse.
+#include <chrono>
 #include <limits>
+#include <thread>
 
 #include "rig.hpp"
 #include "support/errors.hpp"
@@ -20,6 +22,37 @@ void expect_working(const Rig& rig, const AllReduce& reduce, int number = 1) {
   sum.expect_right();
   EXPECT_EQ(reduce.status().bits(), 0U);
   rig.rank.rendezvous();
+}
+
+TEST(AllReduceObjects, StatisticsNameTheLateRankWhateverTheAlgorithm) {
+  run_ranks(ranks, [](const Rank& rank) {
+    constexpr int late = 1;
+    const Rig rig(rank, count * sizeof(float), patient(mib, 8));
+    rig.comm.enable_statistics();
+    int number = 0;
+    for (const Algorithm algorithm : rig.algorithms()) {
+      SCOPED_TRACE(static_cast<int>(algorithm));
+      const Sum sum(rig, count, symmetric, ++number);
+      rig.comm.clear_statistics();
+      rank.finish();
+      if (rank.rank == late) std::this_thread::sleep_for(std::chrono::milliseconds(30));
+      sum.enqueue(algorithm);
+      sum.expect_right();
+      std::uint64_t longest = 0;
+      int culprit = -1;
+      for (const BarrierStatistics& barrier : rig.comm.statistics()) {
+        EXPECT_EQ(barrier.name, "all-reduce");
+        if (barrier.longest_ns <= longest) continue;
+        longest = barrier.longest_ns;
+        culprit = barrier.last.at(0).rank;
+      }
+      if (rank.rank == 0) {  // of the late rank's LSA team
+        EXPECT_GT(longest, 10'000'000U);
+        EXPECT_EQ(culprit, late);
+      }
+      rank.rendezvous();
+    }
+  });
 }
 
 TEST(AllReduceObjects, BadCallsAreRefusedWithTheirCauseAndDoNoHarm) {

@@ -1,5 +1,5 @@
 muster_add_unit_test(comm_test SOURCES plan_test.cpp roll_call_test.cpp api_test.cpp
-                     growing_test.cpp ledger_test.cpp report_test.cpp c99.c
+                     growing_test.cpp ledger_test.cpp report_test.cpp statistics_file_test.cpp c99.c
                      LIBRARIES muster_comm_logic muster::muster)
 set_target_properties(comm_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF ENABLE_EXPORTS ON)
 

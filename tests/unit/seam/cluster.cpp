@@ -254,6 +254,7 @@ Cluster::Cluster(const Layout& layout)
     : layout_(layout),
       fabric_(layout.ranks, layout.strong_signals, layout.seed),
       monitors_(layout.ranks),
+      tables_(layout.ranks),
       storage_(std::make_unique<Storage>(layout_, monitors_)) {
   for (detail::MonitorPage& page : monitors_) {
     page.signature = detail::MonitorPage::muster_signature;
@@ -268,7 +269,7 @@ std::unique_ptr<Barrier> Cluster::open(const Place& place, const Target& target)
   const detail::Attachment& attachment = storage_->attachments[place.rank];
   const detail::Commons commons{attachment.topology,
                                 layout_.final_timeouts ? &storage_->notices[place.rank] : nullptr,
-                                &storage_->windows[place.rank]};
+                                &storage_->windows[place.rank], tables_[place.rank]};
   if (layout_.kind == Kind::lsa) {
     const Team team = target.team.value_or(Team::lsa);
     const detail::Site site = commons.site(WaitKind::lsa, team, target.index);
@@ -289,9 +290,12 @@ std::unique_ptr<Barrier> Cluster::open(const Place& place, const Target& target)
   if (layout_.kind == Kind::grid) {
     detail::GridView view = grid_view(attachment, target.hierarchy, target.index);
     view.site.notice = commons.notice;
+    view.site.table = commons.table;
     const auto hidden =
         network_view_of_grid(attachment, target.hierarchy, target.index, target.context);
-    const GridProtocol protocol{view, place.in_grid(), {network, hidden.reported_as(view.site)}};
+    detail::Site step = view.site;
+    step.is_step = hidden.inner.site.is_step;
+    const GridProtocol protocol{view, place.in_grid(), {network, hidden.reported_as(step)}};
     return std::make_unique<GridBarrier>(place.coop, protocol);
   }
   const detail::Site site = commons.site(WaitKind::hierarchical, target.hierarchy, target.index);

@@ -98,6 +98,9 @@ class Cluster {
   Fabric& fabric() { return fabric_; }
   detail::MonitorPage& monitor(int rank) { return monitors_[rank]; }
 
+  /// Gives a rank's later sessions a table of statistics. `word` must outlive them.
+  void keep_statistics(int rank, const std::uint64_t* word) { tables_[rank] = word; }
+
   /// What the rank's notice says, where timeouts are final.
   Status notice(int rank) const;
   void land_notice(int rank, Status status);
@@ -113,6 +116,7 @@ class Cluster {
   Layout layout_;
   Fabric fabric_;
   std::vector<detail::MonitorPage> monitors_;
+  std::vector<const std::uint64_t*> tables_;
   std::unique_ptr<Storage> storage_;
 };
 

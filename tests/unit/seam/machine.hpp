@@ -93,10 +93,7 @@ class Cpu {
 
   static void raise_relaxed(std::uint64_t* word, std::uint64_t least) {
     add_relaxed(word, 0);  // carries the release
-    std::uint64_t found = load_relaxed(word);
-    while (found < least &&
-           !atomic(word).compare_exchange_weak(found, least, std::memory_order_relaxed)) {
-    }
+    record_peak(word, least);
   }
 
   static bool swap_if(std::uint64_t* word, std::uint64_t expected, std::uint64_t value) {
@@ -129,6 +126,33 @@ class Cpu {
 
   static void fence() { fence_release(); }
   static void mark_notice() {}
+
+  static std::uint64_t load_switch(const std::uint64_t* word) {
+    return word != nullptr ? load_relaxed(word) : 0;
+  }
+  static void record(std::uint64_t* word, std::uint64_t value) {
+    atomic(word).store(value, std::memory_order_relaxed);
+  }
+  static void record_pair(std::uint64_t* words, std::uint64_t first, std::uint64_t second) {
+    record(words, first);
+    record(words + 1, second);
+  }
+  static void record_sum(std::uint64_t* word, std::uint64_t value) {
+    atomic(word).fetch_add(value, std::memory_order_relaxed);
+  }
+  static void record_peak(std::uint64_t* word, std::uint64_t least) {
+    std::uint64_t found = load_relaxed(word);
+    while (found < least &&
+           !atomic(word).compare_exchange_weak(found, least, std::memory_order_relaxed)) {
+    }
+  }
+  static std::uint32_t draw_number(std::uint32_t* count) {
+    return atomic(count).fetch_add(1, std::memory_order_relaxed);
+  }
+  /// No two threads are in step.
+  static bool any_beside(bool vote) { return vote; }
+  static bool first_beside(const void* /*address*/) { return true; }
+
   static void await_earlier_kernels() {}  // launches never overlap
 
   static bool has_multimem() { return true; }

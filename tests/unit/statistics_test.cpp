@@ -1,0 +1,226 @@
+// Wait statistics: what each protocol books, and how the host reads it.
+#include <gmock/gmock.h>
+
+#include <array>
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <thread>
+
+#include "muster/detail/mailbox_protocol.hpp"
+#include "muster/detail/tile_flag_protocol.hpp"
+#include "readings.hpp"
+#include "seam/symmetric.hpp"
+#include "variants.hpp"
+
+namespace muster::seam {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::Table;
+using host::BarrierReading;
+using testing::IsEmpty;
+
+constexpr int rounds = 3;
+constexpr std::chrono::nanoseconds delay = 20ms;
+constexpr std::uint64_t most_of_the_delays = rounds * delay.count() / 2;
+
+class Sheet {
+ public:
+  explicit Sheet(int ranks, std::uint32_t last_index = 8)
+      : ranks_(ranks),
+        blocks_(Table{last_index}.bytes(ranks) / sizeof(Block) + 1),
+        table_{reinterpret_cast<std::uintptr_t>(blocks_.data()) + last_index} {}
+
+  host::Readings read() const {
+    host::Readings readings;
+    readings.add("name", table_, ranks_);
+    return readings;
+  }
+  BarrierReading only() const {
+    const std::vector<BarrierReading> all = read().barriers;
+    EXPECT_EQ(all.size(), 1U);
+    return all.at(0);
+  }
+
+ private:
+  struct alignas(Table::max_indices) Block {
+    std::array<std::byte, Table::max_indices> bytes;
+  };
+
+  int ranks_;
+  std::vector<Block> blocks_;
+  Table table_;
+
+ public:
+  std::uint64_t word = table_.bits;
+};
+
+std::deque<Sheet> sheets_for(Cluster& cluster) {
+  std::deque<Sheet> sheets;
+  for (int rank = 0; rank < cluster.layout().ranks; ++rank)
+    cluster.keep_statistics(rank, &sheets.emplace_back(cluster.layout().ranks).word);
+  return sheets;
+}
+
+void meet_with_one_late(Cluster& cluster, int late, int blocks, int threads, Fence fence,
+                        const Target& target) {
+  cluster.launch(blocks, threads, [&](const Place& place) {
+    const auto barrier = cluster.open(place, target);
+    for (int round = 0; round < rounds; ++round) {
+      if (place.rank == late) std::this_thread::sleep_for(delay);
+      EXPECT_TRUE(barrier->sync(Order::acq_rel, fence, {}));
+    }
+  });
+}
+
+/// In barriers of several steps a rank blames the one that it hears from, so this follows the
+/// blame.
+void expect_blame(const std::deque<Sheet>& sheets, int late, bool counter_hides_ranks) {
+  for (int rank = 0; rank < std::ssize(sheets); ++rank) {
+    SCOPED_TRACE("rank " + std::to_string(rank));
+    const BarrierReading reading = sheets[rank].only();
+    EXPECT_EQ(reading.numbers.rounds, rounds);
+    if (rank == late) continue;
+    EXPECT_GT(reading.numbers.waited_ns, most_of_the_delays);
+    EXPECT_GT(reading.numbers.longest_ns, most_of_the_delays / rounds);
+    EXPECT_LT(reading.numbers.longest_ns, reading.numbers.waited_ns);
+    int blamed = rank;
+    for (int step = 0; step < std::ssize(sheets) && blamed != late && blamed >= 0; ++step)
+      blamed = sheets[blamed].only().last.at(0).rank;
+    EXPECT_TRUE(blamed == late || (counter_hides_ranks && blamed == -1)) << blamed;
+  }
+}
+
+using Statistics = OnEachVariant;
+
+TEST_P(Statistics, EveryRankCountsEachRoundOnceAndTheBlameLeadsToTheLateRank) {
+  for (const int threads : {1, Crew::width + 1}) {
+    for (const std::optional<std::uint32_t> tag : {std::optional<std::uint32_t>(), {0U}}) {
+      SCOPED_TRACE(testing::Message() << threads << " threads, tagged " << tag.has_value());
+      const int late = threads == 1 ? 2 : 1;
+      Cluster cluster(layout(4));
+      const std::deque<Sheet> sheets = sheets_for(cluster);
+      meet_with_one_late(cluster, late, 1, threads, fence(), {.index = 3, .tag = tag});
+      expect_blame(sheets, late, cluster.layout().multimem);
+      const muster_barrier_statistics_t numbers = sheets[0].only().numbers;
+      EXPECT_EQ(numbers.kind, static_cast<int>(cluster.layout().kind));
+      EXPECT_EQ(numbers.index, 3U);
+      EXPECT_EQ(numbers.and_above, 0);
+      EXPECT_EQ(numbers.tagged, tag.has_value() ? 1 : 0);
+    }
+  }
+}
+
+TEST_P(Statistics, AWaitThatFailsLeavesItsTagAndNoRound) {
+  Cluster cluster(layout(2));
+  const std::deque<Sheet> sheets = sheets_for(cluster);
+  cluster.launch(1, 1, [&](const Place& place) {
+    if (place.rank == 1) return;
+    EXPECT_FALSE(sync(*cluster.open(place, {.tag = 0xFFFFFFFF}), Timeout::milliseconds(1)));
+  });
+  EXPECT_EQ(sheets[0].only().numbers.tag, 0xFFFFFFFF);
+  EXPECT_EQ(sheets[0].only().numbers.waited_ns, 0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Statistics, testing::ValuesIn(variants()),
+                         testing::PrintToStringParamName());
+
+TEST(GridStatistics, ARoundCountsOnceWhateverTheGridAndTheTeams) {
+  for (const int contexts : {0, 1}) {
+    Cluster cluster({.kind = Kind::grid,
+                     .ranks = 4,
+                     .lsa_size = contexts == 0 ? 4 : 2,
+                     .gin_contexts = contexts});
+    const std::deque<Sheet> sheets = sheets_for(cluster);
+    meet_with_one_late(cluster, 3, 3, 1, Fence::none, {});
+    expect_blame(sheets, 3, false);
+  }
+}
+
+TEST(Switch, OffBooksNothingAndRanksMayDiffer) {
+  Cluster cluster({.ranks = 3});
+  std::deque<Sheet> sheets = sheets_for(cluster);
+  sheets[0].word = 0;
+  meet_with_one_late(cluster, 2, 1, 1, Fence::none, {});
+  EXPECT_THAT(sheets[0].read().barriers, IsEmpty());
+  EXPECT_THAT(sheets[0].read().long_waits, IsEmpty());
+  EXPECT_EQ(sheets[1].only().last.at(0).rounds, rounds);
+}
+
+TEST(Tables, HighIndicesShareTheLastRowAndLongWaitsAreKept) {
+  Cluster cluster({.ranks = 2, .barriers = 12});
+  const std::deque<Sheet> sheets = sheets_for(cluster);
+  const std::uint64_t start = Cpu::nanoseconds();
+  for (const std::uint32_t index : {8U, 11U})
+    meet_with_one_late(cluster, 1, 1, 1, Fence::none, {.index = index});
+  const BarrierReading reading = sheets[0].only();
+  EXPECT_EQ(reading.numbers.index, 8U);
+  EXPECT_EQ(reading.numbers.and_above, 1);
+  EXPECT_EQ(reading.numbers.rounds, 2 * rounds);
+
+  std::uint64_t total = 0;
+  for (const host::LongWait& wait : sheets[0].read().long_waits) {
+    EXPECT_EQ(std::tuple(wait.kind, wait.index, wait.late_rank),
+              std::tuple(MUSTER_WAIT_LSA, 8U, 1));
+    EXPECT_GE(wait.start_ns + 32, start);
+    EXPECT_LE(wait.start_ns + wait.duration_ns, Cpu::nanoseconds());
+    total += wait.duration_ns;
+  }
+  EXPECT_GT(total, 2 * most_of_the_delays);
+  EXPECT_LE(total, reading.numbers.waited_ns);
+}
+
+TEST(Tables, TheyStaySmallWithAnyNumberOfRanks) {
+  EXPECT_EQ(host::last_table_index(64, 8), 64U);
+  EXPECT_EQ(host::last_table_index(1, 8), 16U);
+  EXPECT_EQ(host::last_table_index(1 << 20, 8), 255U);
+  for (const int ranks : {1, 1024, 10'000, 30'000})
+    EXPECT_LT(Table{host::last_table_index(64, ranks)}.bytes(ranks), 8U << 20) << ranks;
+  EXPECT_EQ(host::last_table_index(64, 100'000), 0U);
+}
+
+/// Each of four ranks plays `round` on its storage, and the third is late.
+void expect_late_sender(std::size_t bytes,
+                        const std::function<void(const detail::Copies&)>& round) {
+  constexpr int ranks = 4;
+  constexpr int late = 2;
+  SymmetricStorage storage(ranks, bytes);
+  Sheet sheet(SymmetricStorage::first_world_rank + ranks);
+  Cluster({.ranks = ranks}).launch(1, 1, [&](const Place& place) {
+    detail::Copies copies = storage.copies(place.rank);
+    if (place.rank == 0) copies.site.table = &sheet.word;
+    for (int number = 0; number < rounds; ++number) {
+      if (place.rank == late) std::this_thread::sleep_for(delay);
+      round(copies);
+    }
+  });
+  const BarrierReading reading = sheet.only();
+  EXPECT_EQ(reading.numbers.kind, MUSTER_WAIT_FLAG);
+  EXPECT_EQ(reading.numbers.index, SymmetricStorage::label);
+  EXPECT_EQ(reading.numbers.rounds, rounds);
+  EXPECT_EQ(reading.last.at(0).rank, SymmetricStorage::first_world_rank + late);
+  EXPECT_GT(reading.last.at(0).waited_ns, most_of_the_delays);
+}
+
+TEST(MailboxStatistics, TheFirstMailboxNamesTheLateSender) {
+  expect_late_sender(detail::mailbox_bytes(detail::Halves{}, 2, 4), [](const auto& copies) {
+    for (const std::uint32_t index : {0U, 1U}) {
+      detail::MailboxProtocol<Cpu> box(copies, 2, index);
+      const auto ignore = [](int /*rank*/, std::uint64_t /*value*/) {};
+      EXPECT_TRUE(box.exchange([](int /*rank*/) { return std::uint64_t{1}; }, ignore, {}));
+    }
+  });
+}
+
+TEST(TileFlagStatistics, ARangeNamesTheSenderOfItsLastFlag) {
+  expect_late_sender(detail::TileFlagRecord::bytes(4), [](const auto& copies) {
+    detail::TileFlagProtocol<Cpu> flags(copies, 4);
+    EXPECT_TRUE(flags.open(Coop{}, {0, 1}, FlagRole::both));
+    EXPECT_TRUE(flags.set(Coop{}, -1, copies.rank));
+    EXPECT_TRUE(flags.wait(Coop{}, 0, 4, {.sender = copies.first_world_rank, .per_sender = 1}));
+  });
+}
+
+}  // namespace
+}  // namespace muster::seam
