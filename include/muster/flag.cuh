@@ -75,7 +75,7 @@ MUSTER_DEVICE Status wait_until(Coop coop, const DeviceComm& comm, Condition con
 
 /// For code that polls by itself before it calls wait_until: statistics would miss those waits.
 MUSTER_DEVICE bool statistics_enabled(const DeviceComm& comm) {
-  return detail::Gpu::load_switch(detail::commons_of(detail::attachment_of(comm)).table) != 0;
+  return detail::commons_of(detail::attachment_of(comm)).statistics.read<detail::Gpu>().bits != 0;
 }
 
 /// Releases what the coop has written, at system scope, and stores `value` to a word of global

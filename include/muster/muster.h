@@ -380,7 +380,7 @@ typedef struct muster_lateness_t {
   uint64_t waited_ns;
 } muster_lateness_t;
 
-/* This rank's waits that ended well, on one index of one kind, whatever the team. */
+/* This rank's waits on one index of one kind, whatever the team, and however they ended. */
 typedef struct muster_barrier_statistics_t {
   const char* name;  /* what it was reserved under, or "" */
   int32_t kind;      /* a muster_wait_kind_t */
@@ -389,7 +389,7 @@ typedef struct muster_barrier_statistics_t {
   int32_t tagged;
   uint32_t tag; /* if `tagged`, that of the last tagged wait */
   uint64_t rounds;
-  uint64_t waited_ns; /* a wait of less than half a microsecond counts as none */
+  uint64_t waited_ns; /* less the first six polls of each wait: about 1 us on peer memory */
   uint64_t longest_ns;
   const muster_lateness_t* last; /* whoever cost the most time first */
   size_t last_count;

@@ -19,7 +19,7 @@ muster_barrier_statistics_t BarrierReading::plain() const {
 void Readings::add(const std::string& name, Table table, int ranks) {
   for (std::uint32_t kind = 0; kind < Table::kinds; ++kind) {
     for (std::uint32_t index = 0; index <= table.last_index(); ++index) {
-      const std::uint32_t row = table.row(detail::WaitKind{kind}, index);
+      const std::uint32_t row = table.row({detail::WaitKind{kind}, 0, index});
       const Table::Totals& totals = *table.totals(row);
       if ((totals.rounds | totals.waited | totals.tag) == 0) continue;
       BarrierReading& reading = barriers.emplace_back();

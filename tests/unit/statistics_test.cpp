@@ -112,15 +112,15 @@ TEST_P(Statistics, EveryRankCountsEachRoundOnceAndTheBlameLeadsToTheLateRank) {
   }
 }
 
-TEST_P(Statistics, AWaitThatFailsLeavesItsTagAndNoRound) {
+TEST_P(Statistics, AWaitThatTimesOutLeavesItsTagAndItsTime) {
   Cluster cluster(layout(2));
   const std::deque<Sheet> sheets = sheets_for(cluster);
   cluster.launch(1, 1, [&](const Place& place) {
     if (place.rank == 1) return;
-    EXPECT_FALSE(sync(*cluster.open(place, {.tag = 0xFFFFFFFF}), Timeout::milliseconds(1)));
+    EXPECT_FALSE(sync(*cluster.open(place, {.tag = 0xFFFFFFFF}), Timeout::milliseconds(20)));
   });
   EXPECT_EQ(sheets[0].only().numbers.tag, 0xFFFFFFFF);
-  EXPECT_EQ(sheets[0].only().numbers.waited_ns, 0U);
+  EXPECT_GT(sheets[0].only().numbers.waited_ns, 10'000'000U);
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Statistics, testing::ValuesIn(variants()),
@@ -189,7 +189,7 @@ void expect_late_sender(std::size_t bytes,
   Sheet sheet(SymmetricStorage::first_world_rank + ranks);
   Cluster({.ranks = ranks}).launch(1, 1, [&](const Place& place) {
     detail::Copies copies = storage.copies(place.rank);
-    if (place.rank == 0) copies.site.table = &sheet.word;
+    if (place.rank == 0) copies.site.statistics = {&sheet.word, true};
     for (int number = 0; number < rounds; ++number) {
       if (place.rank == late) std::this_thread::sleep_for(delay);
       round(copies);

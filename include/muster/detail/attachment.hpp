@@ -131,11 +131,11 @@ struct Commons {
   Topology topology;
   Notice* notice;
   const Storage* storage;
-  const std::uint64_t* table = nullptr;
+  Switch statistics = {};
 
   template <class Id>
   MUSTER_HOST_DEVICE Site site(WaitKind kind, Id id, std::uint32_t index) const {
-    return {topology.monitor, notice, {kind, static_cast<std::uint32_t>(id), index}, table};
+    return {topology.monitor, notice, {kind, static_cast<std::uint32_t>(id), index}, statistics};
   }
 };
 
@@ -145,7 +145,7 @@ MUSTER_HOST_DEVICE Commons commons_of(const Attachment& attachment, Read read = 
   return {read(attachment.topology),
           reinterpret_cast<Notice*>(read(attachment.world.outer.multicast_records)),
           reinterpret_cast<const Storage*>(annex + offsetof(Annex, storage)),
-          reinterpret_cast<const std::uint64_t*>(annex + offsetof(Annex, table))};
+          {reinterpret_cast<const std::uint64_t*>(annex + offsetof(Annex, table)), true}};
 }
 
 /// In integers, because an index out of range makes addresses that point nowhere and stay unused.

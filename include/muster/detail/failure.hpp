@@ -26,16 +26,16 @@ struct alignas(8) Notice {
   std::uint64_t offset;
 };
 
-/// What a call is, and whom it answers to. Any pointer may be null.
+/// What a call is, and whom it answers to. Either pointer may be null.
 struct Site {
   MonitorPage* monitor;
   Notice* notice;
   Label label;
-  const std::uint64_t* table = nullptr;  ///< holds the Table of statistics
-  bool is_step = false;                  ///< of a round that another call counts
+  Switch statistics = {};
+  bool is_step = false;  ///< of a round that another call counts
 
   MUSTER_HOST_DEVICE Account account(bool counts, bool books = true) const {
-    return {books ? table : nullptr, label, counts && !is_step};
+    return {statistics, label, books, counts && !is_step};
   }
 };
 

@@ -139,7 +139,7 @@ struct GridRoll {
   int first;
   int stride;
   bool plain;  ///< whether the first is all
-  bool books;  ///< statistics are the first CTA's
+  bool books;  ///< the first CTA keeps the statistics
 
   MUSTER_DEVICE bool is_whole(const std::uint64_t* tallies) const {
     const std::uint64_t tally = Machine::poll(tallies + round.number % 2, acquire);

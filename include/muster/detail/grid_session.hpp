@@ -37,7 +37,7 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
   MUSTER_DEVICE Status arrive(Order order, Fence fence) const {
     if (MUSTER_LIKELY(may_hurry(order, fence) && !open_ && arrives_at_once(order)))
       return ended({}, true);
-    return play(true, false, order, fence, Timeout{});
+    return play(true, false, order, fence, Deadline<Machine>(Timeout{}));
   }
 
   MUSTER_DEVICE Status wait(Order order, Timeout timeout) const {
@@ -77,6 +77,7 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
   /// A plain round that ends soon is one run of instructions. play() does all that is rare.
   template <bool arrives>
   MUSTER_DEVICE Status meet(Order order, Fence fence, Timeout timeout) const {
+    const Deadline<Machine> deadline(timeout);
     bool sent = false;
     if (MUSTER_LIKELY(may_hurry(order, fence) && !(arrives && open_))) {
       const auto crew = crew_of(coop_);
@@ -84,13 +85,14 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
       const Ballot<Coop> ballot(coop_);  // brings every thread's writes under the crew's release
       if (plain_lanes_ != 0) {
         const GridState state = grid_.load();
-        if (arrives) grid_.release(order, fence, true);  // hides the load
+        const Table statistics = grid_.view.site.statistics.template read<Machine>();
+        if (arrives) grid_.release(order, fence, true);  // hides the loads
         const GridRound round = arrives ? state.next() : state.latest();
         sent = arrives ? may_send(state) : !crew.any(crew.coop.present() != plain_lanes_);
         if (MUSTER_LIKELY(sent)) {
           if (arrives) grid_.send(crew, round, fence, true);
           auto tallies = grid_.roll(crew, round, order, true);
-          met = glance(crew, tallies, Deadline<Machine>(timeout));  // polls, and acquires
+          met = glance(crew, tallies, deadline, statistics);  // polls, and acquires
           if (!arrives && met && crew.rank() == 0) grid_.note(round.number, {});
         }
       }
@@ -98,13 +100,12 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
       if (MUSTER_LIKELY(ballot.any(met))) return ended({}, false);
       if (arrives) sent = coop_.any(sent);
     }
-    return play(arrives && !sent, true, order, fence, timeout);
+    return play(arrives && !sent, true, order, fence, deadline);
   }
 
   /// Any call.
   MUSTER_DEVICE Status play(bool arrives, bool waits, Order order, Fence fence,
-                            Timeout timeout) const {
-    const Deadline<Machine> deadline(timeout);
+                            const Deadline<Machine>& deadline) const {
     const auto crew = crew_of(coop_);
     GridRound round{};
     const bool first = coop_.rank() == 0;
@@ -136,7 +137,7 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
           if (first && grid_.reach().needs_network(fence))
             mine = grid_.follow(round.number, deadline, leads);
           if (coop_.any(leads))
-            return noted(round.number, lead(round.number, fence, rest_of(timeout, deadline)));
+            return noted(round.number, lead(round.number, fence, rest_of(deadline)));
         }
         if (!coop_.any(!mine)) return noted(round.number, {});
       }
@@ -171,7 +172,8 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
   }
 
   /// What the first thread has left of the timeout, for all.
-  MUSTER_DEVICE Timeout rest_of(Timeout timeout, const Deadline<Machine>& deadline) const {
+  MUSTER_DEVICE Timeout rest_of(const Deadline<Machine>& deadline) const {
+    const Timeout timeout = deadline.timeout();
     if (!timeout.limited()) return timeout;
     constexpr int shift = 14;  // 16 us, so that 32 bits hold most of a day
     const std::uint64_t spent = coop_.rank() == 0 ? deadline.elapsed() >> shift : 0;

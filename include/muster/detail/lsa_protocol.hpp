@@ -23,10 +23,11 @@ MUSTER_DEVICE bool meets_at_once(const Lsa& lsa, const Coop& coop, std::uint32_t
   const Ballot<Coop> ballot(coop);  // brings every thread's writes under the crew's release
   if (lanes != 0) {
     State state = lsa.load();
+    const Table statistics = lsa.inner().site.statistics.template read<typename Lsa::Machine>();
     if (arrives) allowed = lsa.send(crew, state, order, {true, state.round, lanes}, plain);
     if (plain && has(order, Order::acquire)) lsa.prepare_to_watch();
     auto flags = lsa.roll(crew, state, order, plain);
-    met = glance(crew, flags, deadline);  // polls, and acquires
+    met = glance(crew, flags, deadline, statistics);  // polls, and acquires
     if (!arrives) allowed = crew.coop.present() == lanes && resumes(lsa, state);
     met &= allowed;
     if (!arrives && met && crew.rank() == 0) Lsa::Machine::commit(lsa.note(), 0);

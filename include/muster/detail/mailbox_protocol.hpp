@@ -129,9 +129,10 @@ class MailboxProtocol {
     const Deadline<Machine> deadline(timeout);
     state_ = 0;
     if (MUSTER_LIKELY(in_batch([&](auto batch) {
+          const Table statistics = copies_.site.statistics.template read<Machine>();
           if (MUSTER_UNLIKELY(!enter(sends))) return false;
           if constexpr (sends) post(batch, compose);
-          return take(batch, visit, deadline);
+          return take(batch, visit, deadline, statistics);
         }))) {
       return {};
     }
@@ -170,7 +171,7 @@ class MailboxProtocol {
       for (const Letter& letter : letters) difference |= letter.difference(box.state_);
       return difference == 0 && (!Ranks::more || next == box.copies_.size);
     }
-    /// The first mailbox speaks for all.
+    /// The first mailbox keeps the statistics.
     MUSTER_DEVICE Account account() const { return site().account(true, box.index_ == 0); }
     MUSTER_DEVICE int lacking() const {
       int sender = next;
@@ -198,10 +199,11 @@ class MailboxProtocol {
 
   /// Visits every rank and ends the round, if all come soon.
   template <class Ranks, class Visit>
-  MUSTER_DEVICE bool take(Ranks batch, Visit& visit, const Deadline<Machine>& deadline) const {
+  MUSTER_DEVICE bool take(Ranks batch, Visit& visit, const Deadline<Machine>& deadline,
+                          Table statistics) const {
     Letter letters[Ranks::most] = {};
     Roll<Ranks> roll{*this, letters};
-    if (MUSTER_UNLIKELY(!glance(Alone{}, roll, deadline))) return false;
+    if (MUSTER_UNLIKELY(!glance(Alone{}, roll, deadline, statistics))) return false;
     MUSTER_UNROLLED
     for (int sender = 0; sender < Ranks::most; ++sender) {
       if (holds(batch, sender)) visit(+sender, letters[sender].value());

@@ -285,11 +285,10 @@ struct Gpu {
 
   // For statistics, which order nothing. The marks tell that to the tests that read PTX.
 
-  /// 0 for null. It may come from the L1 cache.
+  /// It may come from the L1 cache.
   MUSTER_DEVICE static std::uint64_t load_switch(const std::uint64_t* word) {
-    std::uint64_t value = 0;
-    if (word != nullptr)
-      asm volatile("// mark: statistics\n\tld.global.u64 %0, [%1];" : "=l"(value) : "l"(word));
+    std::uint64_t value;
+    asm volatile("// mark: statistics\n\tld.global.u64 %0, [%1];" : "=l"(value) : "l"(word));
     return value;
   }
 
@@ -297,14 +296,15 @@ struct Gpu {
     asm volatile("// mark: statistics\n\tst.global.u64 [%0], %1;" ::"l"(word), "l"(value));
   }
 
+  /// At system scope, where ptxas does not first sum over the warp.
+  MUSTER_DEVICE static void record_sum(std::uint64_t* word, std::uint64_t value) {
+    asm volatile("// mark: statistics\n\tred.sys.global.add.u64 [%0], %1;" ::"l"(word), "l"(value));
+  }
+
   MUSTER_DEVICE static void record_pair(std::uint64_t* words, std::uint64_t first,
                                         std::uint64_t second) {
     asm volatile("// mark: statistics\n\tst.global.v2.u64 [%0], {%1, %2};" ::"l"(words), "l"(first),
                  "l"(second));
-  }
-
-  MUSTER_DEVICE static void record_sum(std::uint64_t* word, std::uint64_t value) {
-    asm volatile("// mark: statistics\n\tred.global.add.u64 [%0], %1;" ::"l"(word), "l"(value));
   }
 
   MUSTER_DEVICE static void record_peak(std::uint64_t* word, std::uint64_t value) {
@@ -319,16 +319,12 @@ struct Gpu {
     return number;
   }
 
-  /// A vote of the lanes that are in step with the caller.
-  MUSTER_DEVICE static bool any_beside(bool vote) {
-    std::uint32_t lanes;
+  /// Among the lanes that are in step with the caller.
+  MUSTER_DEVICE static std::uint32_t greatest_beside(std::uint32_t value) {
     asm volatile(
-        "// mark: statistics\n\t{ .reg .pred p; .reg .b32 m; setp.ne.u32 p, %1, 0; activemask.b32 "
-        "m; "
-        "vote.sync.ballot.b32 %0, p, m; }"
-        : "=r"(lanes)
-        : "r"(static_cast<std::uint32_t>(vote)));
-    return lanes != 0;
+        "// mark: statistics\n\t{ .reg .b32 m; activemask.b32 m; redux.sync.max.u32 %0, %0, m; }"
+        : "+r"(value));
+    return value;
   }
 
   /// Whether the caller is the first of those lanes that has this address.

@@ -92,8 +92,8 @@ class Session {
   template <bool arrives>
   MUSTER_DEVICE Status meet(Order order, Fence fence, Timeout timeout) const {
     if (const Status misuse = inspect(); !misuse) return conclude(misuse);
-    Deadline<Machine> deadline(timeout);
-    if constexpr (Protocol::tagged) deadline.set_tag(protocol_.tag);
+    const Deadline<Machine> deadline(timeout);
+    if constexpr (Protocol::tagged) deadline.stopwatch.set_tag(protocol_.tag);
     bool allowed = false;
     if constexpr (Protocol::has_lsa) {
       if (MUSTER_LIKELY(is_local(order, fence))) {

@@ -39,6 +39,7 @@ class Deadline {
  public:
   MUSTER_DEVICE explicit Deadline(Timeout timeout) : timeout_(timeout) {}
 
+  MUSTER_DEVICE Timeout timeout() const { return timeout_; }
   MUSTER_DEVICE bool limited() const { return timeout_.limited(); }
   /// About 10 us of them, unless the timeout is short.
   MUSTER_DEVICE int polls_per_look() const { return timeout_.in_nanoseconds() < 100'000 ? 1 : 64; }
@@ -56,32 +57,36 @@ class Deadline {
     return used < timeout_.in_nanoseconds() ? timeout_.in_nanoseconds() - used : 0;
   }
 
-  MUSTER_DEVICE void set_tag(std::uint32_t tag) { stopwatch_.set_tag(tag); }
-  template <class Roll>
-  MUSTER_DEVICE void observe(Table table, const Roll& roll, bool come, bool late) const {
-    stopwatch_.observe(table, roll, come, late, start_);
-  }
+  MUSTER_DEVICE std::uint64_t start() const { return start_; }
+
+  mutable Stopwatch<Machine> stopwatch;
 
  private:
   Timeout timeout_;
   mutable std::uint64_t start_ = 0;
-  mutable Stopwatch<Machine> stopwatch_;
 };
 
 /// Whether the roll comes before it is time to look at the clock. The `voters` poll in step,
 /// because a warp that diverges adds a tenth to a barrier's time, and all get the same answer.
+/// The caller loads `statistics`, where some other load hides that.
 template <class Machine, class Voters, class Roll>
-MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, const Deadline<Machine>& deadline) {
-  const Table statistics{Machine::load_switch(roll.account().table)};  // beside the first poll
+MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, const Deadline<Machine>& deadline,
+                          Table statistics) {
   int polls = deadline.polls_per_look();
   bool late = true;
+  bool timed = false;
   MUSTER_ROLLED
   do {
     Machine::pause();
     const bool come = roll.poll();
+    // This runs while the poll is in flight: afresh() keeps it from going first.
+    const Table table{Machine::afresh(statistics.bits)};
+    if (MUSTER_UNLIKELY(table.bits != 0 && roll.account().books))
+      deadline.stopwatch.count(table, roll.account());
+    deadline.stopwatch.note(come);
+    timed = voters.any(deadline.stopwatch.is_due());  // the host may switch between their loads
     late = voters.any(!come);
-    if (MUSTER_UNLIKELY(statistics.bits != 0)) deadline.observe(statistics, roll, come, late);
-  } while (--polls > 0 && late);
+  } while ((--polls > 0) & late & !timed);
   if (roll.acquire) Machine::acquire_polled();
   if (MUSTER_UNLIKELY(roll.notice() != nullptr))
     late |= voters.any(!read_notice<Machine>(roll.notice()));
@@ -133,12 +138,20 @@ template <class Machine, class Voters, class Roll>
 MUSTER_DEVICE Status spin(const Voters& voters, Roll& roll, const Deadline<Machine>& deadline) {
   bool reported = false;
   Status status;
+  std::uint32_t polls = 0;
+  Table statistics{};
   MUSTER_ROLLED
-  for (std::uint32_t polls = 0; status && MUSTER_UNLIKELY(!glance(voters, roll, deadline));) {
-    polls += deadline.polls_per_look();
+  while (status) {
+    statistics = roll.account().statistics.template read<Machine>();
+    if (MUSTER_LIKELY(glance(voters, roll, deadline, statistics))) break;
+    if (deadline.stopwatch.is_due()) deadline.stopwatch.run(roll);
+    polls += deadline.stopwatch.is_due() ? 1 : deadline.polls_per_look();
     status = agree(voters, look_up(roll, deadline, polls, reported));
   }
-  if (MUSTER_UNLIKELY(reported)) {
+  if (MUSTER_LIKELY(!reported && !deadline.stopwatch.running())) return status;
+  if (deadline.stopwatch.running())
+    deadline.stopwatch.stop(statistics, roll.account().label, polls, deadline.start());
+  if (reported) {
     const Site site = roll.site();
     roll.each([&](int item, const auto& /*look*/) {
       Machine::store_relaxed(&site.monitor->entry(site.label, item)->key, std::uint64_t{0});

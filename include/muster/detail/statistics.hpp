@@ -49,8 +49,9 @@ struct Table {
   MUSTER_HOST_DEVICE std::uint32_t last_index() const { return bits % max_indices; }
   MUSTER_HOST_DEVICE std::uint32_t rows() const { return kinds * (last_index() + 1); }
   /// The last index stands for all higher ones too.
-  MUSTER_HOST_DEVICE std::uint32_t row(WaitKind kind, std::uint32_t index) const {
-    return (index < last_index() ? index : last_index()) * kinds + static_cast<std::uint32_t>(kind);
+  MUSTER_HOST_DEVICE std::uint32_t row(Label label) const {
+    const std::uint32_t index = label.index < last_index() ? label.index : last_index();
+    return index * kinds + static_cast<std::uint32_t>(label.kind);
   }
 
   MUSTER_HOST_DEVICE Head* head() const { return at<Head>(0); }
@@ -71,18 +72,30 @@ struct Table {
   }
 };
 
+/// The word in which the host leaves a Table.
+struct Switch {
+  const std::uint64_t* word;
+  bool exists;  ///< not on NCCL's handles. Unlike a null address, the compiler knows this
+
+  template <class Machine>
+  MUSTER_DEVICE Table read() const {
+    return {exists ? Machine::load_switch(word) : 0};
+  }
+};
+
 /// Where a thread books a wait.
 struct Account {
-  const std::uint64_t* table;  ///< holds a Table. Null where the thread books nothing
+  Switch statistics;
   Label label;
+  bool books;   ///< false where another coop books the same wait
   bool counts;  ///< whether it is the thread that counts the round
 };
 
-/// One thread's view of one call, which may wait several times.
+/// One thread's view of one call, which may wait several times. A round that ends within a few
+/// polls is only counted, while its first poll is in flight. Longer waits are timed.
 ///
-/// It takes part in no vote of the coop, so statistics may be switched while kernels run. Lanes
-/// that wait side by side sort out among themselves who books: Machine::any_beside() and
-/// first_beside() concern those that happen to be in step with the caller.
+/// Lanes that wait side by side sort out among themselves who books. Machine::greatest_beside()
+/// and first_beside() concern those that happen to be in step with the caller.
 template <class Machine>
 class Stopwatch {
  public:
@@ -90,41 +103,54 @@ class Stopwatch {
   static constexpr int nobody = -2;
 
   MUSTER_DEVICE void set_tag(std::uint32_t tag) { tag_ = Table::Totals::tagged | tag; }
+  /// Whether it wants to hear of each poll that fails.
+  MUSTER_DEVICE bool is_due() const { return polls_ == even_polls; }
+  MUSTER_DEVICE bool running() const { return since_ != 0; }
 
-  /// After each poll: whether this thread's part had `come`, and whether any voter's was `late`.
-  /// `call_start` is 0 unless the call has lasted long.
-  template <class Roll>
-  MUSTER_DEVICE void observe(Table table, const Roll& roll, bool come, bool late,
-                             std::uint64_t call_start) {
-    const Account account = roll.account();
-    const std::uint32_t row = table.row(account.label.kind, Machine::opaque(account.label.index));
-    const bool others_wait = Machine::any_beside(late);
-    if (tag_ != 0 && account.counts && !running_) Machine::record(&table.totals(row)->tag, tag_);
-    if (late) {
-      const std::uint32_t now = Machine::nanoseconds() >> Table::tick_shift;
-      if (!running_) since_ = now;
-      running_ = true;
-      if (now - since_ >= even_ticks) lacked_ = come ? nobody : roll.lacking();
-      return;
+  /// At each poll while statistics are on.
+  MUSTER_DEVICE void count(Table table, Account account) {
+    if (account.counts && polls_ == 0) {
+      Table::Totals* const totals = table.totals(table.row(account.label));
+      Machine::record_sum(&totals->rounds, 1);
+      if (tag_ != 0) Machine::record(&totals->tag, tag_);
     }
-    if (account.counts && !counted_) Machine::record_sum(&table.totals(row)->rounds, 1);
-    if (lacked_ != nobody && !others_wait) book(table, row, call_start);
-    counted_ = true;
-    running_ = false;
-    lacked_ = nobody;
+    if (!is_due()) ++polls_;
+  }
+
+  /// Whether the last poll found this thread's part.
+  MUSTER_DEVICE void note(bool come) { come_ = come; }
+
+  /// After polls that failed. Precondition: is_due().
+  template <class Roll>
+  MUSTER_DEVICE void run(const Roll& roll) {
+    if (since_ == 0) since_ = (ticks(Machine::nanoseconds()) - 1) | 1;  // neither 0 nor ahead
+    lacked_ = come_ ? nobody : roll.lacking();
+  }
+
+  /// Books a wait of so many `looks`, however it ended. `call_start` is 0 unless it lasted long.
+  MUSTER_DEVICE void stop(Table table, Label label, std::uint32_t looks, std::uint64_t call_start) {
+    if (Machine::greatest_beside(looks) == looks && lacked_ != nobody && table.bits != 0) {
+      const std::uint64_t now = Machine::nanoseconds();
+      const bool may_wrap = call_start != 0 && (now - call_start) >> 36 != 0;
+      const std::uint64_t waited = std::uint64_t{ticks(now) - since_} << Table::tick_shift;
+      label.index = Machine::opaque(label.index);
+      book(table, table.row(label), now, may_wrap ? now - call_start : waited);
+    }
+    since_ = 0;
   }
 
  private:
-  /// Half a microsecond: ranks that arrive together may wait so long, and nobody is to blame.
-  static constexpr std::uint32_t even_ticks = 16;
+  /// About 1 us on peer memory. Ranks that arrive together may wait so long, and none is to blame.
+  static constexpr std::uint32_t even_polls = 6;
 
-  MUSTER_DEVICE void book(Table table, std::uint32_t row, std::uint64_t call_start) const {
+  MUSTER_DEVICE static std::uint32_t ticks(std::uint64_t nanoseconds) {
+    return static_cast<std::uint32_t>(nanoseconds >> Table::tick_shift);
+  }
+
+  MUSTER_DEVICE void book(Table table, std::uint32_t row, std::uint64_t now,
+                          std::uint64_t waited) const {
     Table::Lateness* const culprit = table.lateness(row, lacked_);
     if (!Machine::first_beside(culprit)) return;
-    const std::uint64_t now = Machine::nanoseconds();
-    std::uint64_t waited = static_cast<std::uint32_t>((now >> Table::tick_shift) - since_);
-    waited <<= Table::tick_shift;
-    if (call_start != 0 && (now - call_start) >> 36 != 0) waited = now - call_start;  // may wrap
     Machine::record_sum(&culprit->rounds, 1);
     Machine::record_sum(&culprit->waited, waited);
     if (Table::Totals* const totals = table.totals(row); Machine::first_beside(totals)) {
@@ -132,18 +158,18 @@ class Stopwatch {
       Machine::record_peak(&totals->longest, waited);
     }
     if (waited < Table::LongWait::least_nanoseconds) return;
-    const std::uint64_t ticks = waited >> Table::tick_shift;
+    const std::uint64_t length = waited >> 37 == 0 ? ticks(waited) : UINT32_MAX;
     Table::Head* const head = table.head();
     Machine::record_pair(
         &head->latest[Machine::draw_number(&head->count) % Table::Head::kept].start, now - waited,
-        (ticks < UINT32_MAX ? ticks : UINT32_MAX) << 32 | row << 20 | std::uint32_t(lacked_ + 1));
+        length << 32 | row << 20 | std::uint32_t(lacked_ + 1));
   }
 
   std::uint64_t tag_ = 0;
   std::uint32_t since_ = 0;  ///< in ticks
   int lacked_ = nobody;      ///< at the last poll that failed
-  bool running_ = false;
-  bool counted_ = false;
+  std::uint32_t polls_ = 0;
+  bool come_ = false;
 };
 
 }  // namespace muster::detail

@@ -45,7 +45,7 @@ def with_own_names(scope: re.Match[str]) -> str:
 
 def as_bookkeeping(statement: re.Match[str]) -> str:
     assert not re.search(r"acq|rel|fence|bar\.|barrier", statement[1]), statement[1]
-    results = re.findall(r"(?:ld|atom|vote|and)\.\S+ (%\w+),", statement[1])
+    results = re.findall(r"(?:ld|atom|redux|and)\.\S+ (%\w+),", statement[1])
     return f"statistics {''.join(results)};"
 
 

@@ -254,7 +254,7 @@ Cluster::Cluster(const Layout& layout)
     : layout_(layout),
       fabric_(layout.ranks, layout.strong_signals, layout.seed),
       monitors_(layout.ranks),
-      tables_(layout.ranks),
+      switches_(layout.ranks),
       storage_(std::make_unique<Storage>(layout_, monitors_)) {
   for (detail::MonitorPage& page : monitors_) {
     page.signature = detail::MonitorPage::muster_signature;
@@ -269,7 +269,7 @@ std::unique_ptr<Barrier> Cluster::open(const Place& place, const Target& target)
   const detail::Attachment& attachment = storage_->attachments[place.rank];
   const detail::Commons commons{attachment.topology,
                                 layout_.final_timeouts ? &storage_->notices[place.rank] : nullptr,
-                                &storage_->windows[place.rank], tables_[place.rank]};
+                                &storage_->windows[place.rank], switches_[place.rank]};
   if (layout_.kind == Kind::lsa) {
     const Team team = target.team.value_or(Team::lsa);
     const detail::Site site = commons.site(WaitKind::lsa, team, target.index);
@@ -290,7 +290,7 @@ std::unique_ptr<Barrier> Cluster::open(const Place& place, const Target& target)
   if (layout_.kind == Kind::grid) {
     detail::GridView view = grid_view(attachment, target.hierarchy, target.index);
     view.site.notice = commons.notice;
-    view.site.table = commons.table;
+    view.site.statistics = commons.statistics;
     const auto hidden =
         network_view_of_grid(attachment, target.hierarchy, target.index, target.context);
     detail::Site step = view.site;

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "muster/detail/monitor.hpp"
+#include "muster/detail/statistics.hpp"
 #include "muster/detail/tally.hpp"
 #include "muster/types.hpp"
 #include "seam/coop.hpp"
@@ -99,7 +99,7 @@ class Cluster {
   detail::MonitorPage& monitor(int rank) { return monitors_[rank]; }
 
   /// Gives a rank's later sessions a table of statistics. `word` must outlive them.
-  void keep_statistics(int rank, const std::uint64_t* word) { tables_[rank] = word; }
+  void keep_statistics(int rank, const std::uint64_t* word) { switches_[rank] = {word, true}; }
 
   /// What the rank's notice says, where timeouts are final.
   Status notice(int rank) const;
@@ -116,7 +116,7 @@ class Cluster {
   Layout layout_;
   Fabric fabric_;
   std::vector<detail::MonitorPage> monitors_;
-  std::vector<const std::uint64_t*> tables_;
+  std::vector<detail::Switch> switches_;
   std::unique_ptr<Storage> storage_;
 };
 

@@ -127,9 +127,7 @@ class Cpu {
   static void fence() { fence_release(); }
   static void mark_notice() {}
 
-  static std::uint64_t load_switch(const std::uint64_t* word) {
-    return word != nullptr ? load_relaxed(word) : 0;
-  }
+  static std::uint64_t load_switch(const std::uint64_t* word) { return load_relaxed(word); }
   static void record(std::uint64_t* word, std::uint64_t value) {
     atomic(word).store(value, std::memory_order_relaxed);
   }
@@ -150,7 +148,7 @@ class Cpu {
     return atomic(count).fetch_add(1, std::memory_order_relaxed);
   }
   /// No two threads are in step.
-  static bool any_beside(bool vote) { return vote; }
+  static std::uint32_t greatest_beside(std::uint32_t value) { return value; }
   static bool first_beside(const void* /*address*/) { return true; }
 
   static void await_earlier_kernels() {}  // launches never overlap
@@ -195,6 +193,8 @@ class Cpu {
   static T opaque(T value) {
     return value;
   }
+
+  static std::uint64_t afresh(std::uint64_t address) { return address; }
 
   static bool is_zero_by_now(std::uint32_t word) { return word == 0; }
 
