@@ -81,19 +81,6 @@ def cell(_context: Any, value: Any) -> Any:
     return types.EphemeralPointer(value)(value), generate
 
 
-def address_signature(name: str, array: Any, dtypes: tuple[Any, ...]) -> Any:
-    """For an intrinsic: the address of the argument `name`, a contiguous array of such a type."""
-    if not isinstance(array, types.Array) or array.layout != "C" or array.dtype not in dtypes:
-        wanted = " or ".join(map(str, dtypes))
-        raise TypingError(f"'{name}' must be a contiguous array of {wanted}, not {array}")
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        return builder.ptrtoint(data, context.get_value_type(types.uint64))
-
-    return types.uint64(array), generate
-
-
 class _DeclaredLiteral(types.IntegerLiteral):
     """A constant integer that keeps its kind. An enum's type would not do all that this does."""
 

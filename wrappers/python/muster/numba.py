@@ -14,64 +14,11 @@ Every thread of a coop makes each call, with equal arguments. A round is tagged 
 given a `tag`: unequal tags fail on every member.
 """
 
-from muster._numba_barriers import Barrier, GinBarrier, GridBarrier, LsaBarrier
-from muster._numba_core import (
-    Cluster,
-    Coop,
-    Cta,
-    Lanes,
-    Status,
-    Thread,
-    Warp,
-    WarpGroup,
-    WarpSpan,
-    abi,
-    barriers,
-    check_peers,
-    gin_contexts,
-    lsa_rank,
-    rank,
-    size,
-    world_rank,
-)
-from muster._numba_flags import FlagSet, TileFlags, raise_flag, wait_flag
-from muster._numba_helper_warp import HelperRoles, HelperWarp, MbarrierPhase
-from muster._numba_mailboxes import Mailbox, Mailboxes, PacketMailbox, Packets
-from muster._numba_memory import Gin, Symmetric
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Barrier",
-    "Cluster",
-    "Coop",
-    "Cta",
-    "FlagSet",
-    "Gin",
-    "GinBarrier",
-    "GridBarrier",
-    "HelperRoles",
-    "HelperWarp",
-    "Lanes",
-    "LsaBarrier",
-    "Mailbox",
-    "Mailboxes",
-    "MbarrierPhase",
-    "PacketMailbox",
-    "Packets",
-    "Status",
-    "Symmetric",
-    "Thread",
-    "TileFlags",
-    "Warp",
-    "WarpGroup",
-    "WarpSpan",
-    "abi",
-    "barriers",
-    "check_peers",
-    "gin_contexts",
-    "lsa_rank",
-    "raise_flag",
-    "rank",
-    "size",
-    "wait_flag",
-    "world_rank",
-]
+from muster import _numba_compiler, _template
+
+if TYPE_CHECKING:
+    from muster._sessions import *  # noqa: F403
+else:
+    globals().update(_template.instantiate(_numba_compiler))

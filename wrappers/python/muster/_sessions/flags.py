@@ -1,35 +1,29 @@
-"""The flags of muster.numba: the caller's own words, and tile flags."""
+"""The caller's own flags, and tile flags."""
 
 # mypy: warn-return-any=False
 
 from typing import Any
 
-from numba.cuda import types
-from numba.cuda.core.errors import TypingError
-from numba.cuda.extending import intrinsic
-from numba.cuda.types import int32, int64, uint32, uint64
-
-from muster._numba_class import DeviceOnly, device_class, device_function, make
-from muster._numba_core import Coop, Status, abi
-from muster._numba_memory import Symmetric
 from muster._types import NO_TIMEOUT, FlagRole
 
-
-@intrinsic
-def _flag_address(_context: Any, flag: Any) -> Any:
-    if not isinstance(flag, types.CPointer) or flag.dtype not in (int32, uint32):
-        raise TypingError(f"'flag' must be a Symmetric's pointer to a 32-bit integer, not {flag}")
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.ptrtoint(arguments[0], context.get_value_type(uint64))
-
-    return uint64(flag), generate
+from .compiler import (
+    DeviceOnly,
+    abi,
+    device_class,
+    device_function,
+    flag_address,
+    int64,
+    make,
+    uint64,
+)
+from .core import Coop, Status
+from .memory import Symmetric
 
 
 @device_function
 def raise_flag(coop: Coop, comm: int, flag: Any, value: int) -> Status:
     """Releases what the coop has written, and stores `value` to this rank's or a peer's word."""
-    return Status(abi.comm_raise_flag(comm, coop._bits, _flag_address(flag), value))
+    return Status(abi.comm_raise_flag(comm, coop._bits, flag_address(flag), value))
 
 
 @device_function
@@ -43,7 +37,7 @@ def wait_flag(
     label: int = 0,
 ) -> Status:
     """Waits until the word has reached `least`, and acquires. A timeout names `sender`."""
-    address = _flag_address(flag)
+    address = flag_address(flag)
     return Status(abi.wait_flag(comm, coop._bits, address, least, timeout_ns, sender, label))
 
 
@@ -80,7 +74,7 @@ class TileFlags(DeviceOnly):
 
     def valid(self) -> bool:
         """Whether opening succeeded. If not, every call is a bad argument."""
-        return bool(abi.tile_flags_valid(self._state))
+        return abi.tile_flags_valid(self._state) != 0
 
     def epoch(self) -> int:
         """The launch's number, from 1. It is equal in the launches that pair."""

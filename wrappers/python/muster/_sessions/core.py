@@ -1,31 +1,22 @@
-"""What all of muster.numba rests on: the C ABI, coops, ranks and results."""
+"""Coops, ranks and results."""
 
 # mypy: warn-return-any=False
 
 from typing import Any
 
-from numba import cuda
-from numba.cuda import types
-from numba.cuda.extending import intrinsic
-from numba.cuda.types import int32, uint32, uint64
-
-from muster import _device_abi, _files
-from muster._numba_class import DeviceOnly, address_signature, device_class, device_function, make
 from muster._types import StatusCode, Team
 
-_LTO_IR = _files.lto_ir()
-_LINK = cuda.Fatbin(_LTO_IR.read_bytes(), name=_LTO_IR.name)
-
-
-def _declare(function: _device_abi.Function) -> Any:
-    parameters = (getattr(types, name) for name in function.parameters.values())
-    signature = getattr(types, function.result or "void")(*parameters)
-    return cuda.declare_device(function.symbol, signature, link=_LINK, abi="c")
-
-
-abi = _device_abi.declare_all("muster.numba.abi", _declare)
-"""Each function of muster_device.h, less the `muster_` prefix."""
-
+from .compiler import (
+    DeviceOnly,
+    abi,
+    address_of,
+    device_class,
+    device_function,
+    int32,
+    make,
+    uint32,
+    uint64,
+)
 
 # ---- Coops ---------------------------------------------------------------------------------------
 
@@ -47,7 +38,7 @@ class Coop(DeviceOnly):
 
     def valid(self) -> bool:
         """Whether it lies within the block and holds the calling thread. The others require it."""
-        return bool(abi.coop_valid(self._bits))
+        return abi.coop_valid(self._bits) != 0
 
     @staticmethod
     def _create(bits: int) -> Any:
@@ -90,17 +81,15 @@ def WarpGroup(first_id: int = 0) -> Coop:
     return Coop(abi.coop_warp_group(first_id))
 
 
-@intrinsic
-def _word_address(_context: Any, shared_word: Any) -> Any:
-    return address_signature("shared_word", shared_word, (int32, uint32))
+_word_address = address_of("shared_word", (int32, uint32))
 
 
 @device_function
 def Cluster(shared_word: Any) -> Coop:
     """The calling thread's thread-block cluster, from sm_90 on. No CTA may exit during a call.
 
-    It votes in `shared_word`, a `cuda.shared.array(1, numpy.uint32)`, which needs no first value.
-    `kernel[blocks, threads]` makes each CTA a cluster of its own: for more, launch with cuda.core.
+    It votes in `shared_word`, an array of one 32-bit integer in shared memory, which needs no first
+    value. Numba's `kernel[blocks, threads]` makes clusters of one CTA: for more, use cuda.core.
     """
     return Coop(abi.coop_cluster(_word_address(shared_word)))
 

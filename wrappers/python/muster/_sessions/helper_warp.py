@@ -1,25 +1,28 @@
-"""The helper warp of muster.numba."""
+"""The helper warp."""
 
 # mypy: warn-return-any=False
 
 from typing import Any
 
-from numba.cuda.extending import intrinsic
-from numba.cuda.types import int64, uint32, uint64
+from muster._types import NO_TIMEOUT, Cue, Order
 
-from muster._numba_barriers import sync_any
-from muster._numba_class import (
+from .barrier_sessions import sync_any
+from .compiler import (
     DeviceOnly,
-    address_signature,
+    abi,
+    address_of,
+    branching,
     cell,
     device_class,
     device_function,
+    int64,
     is_none,
     make,
     specialised,
+    uint32,
+    uint64,
 )
-from muster._numba_core import Status, abi
-from muster._types import NO_TIMEOUT, Cue, Order
+from .core import Status
 
 
 class _Roles(DeviceOnly):
@@ -27,14 +30,14 @@ class _Roles(DeviceOnly):
 
     def valid(self) -> bool:
         """Whether the warps lie within the CTA, and apart. If not, each call is a bad argument."""
-        return bool(abi.helper_valid(self._roles))
+        return abi.helper_valid(self._roles) != 0
 
     def is_helper(self) -> bool:
         """Whether the calling thread is in the helper warp."""
-        return bool(abi.helper_is_helper(self._roles))
+        return abi.helper_is_helper(self._roles) != 0
 
     def is_worker(self) -> bool:
-        return bool(abi.helper_is_worker(self._roles))
+        return abi.helper_is_worker(self._roles) != 0
 
 
 @device_class
@@ -60,16 +63,14 @@ class HelperRoles(_Roles):
         return make(HelperRoles, (abi.helper_roles(helper, first_worker, workers, first_id, cue),))
 
 
-@intrinsic
-def _mbarrier_address(_context: Any, mbarrier: Any) -> Any:
-    return address_signature("mbarrier", mbarrier, (int64, uint64))
+_mbarrier_address = address_of("mbarrier", (int64, uint64))
 
 
 @device_class
 class MbarrierPhase(DeviceOnly):
     """`MbarrierPhase(mbarrier, parity)`: parity is 0 for the first phase, 1 for the next, in turn.
 
-    `mbarrier` is a `cuda.shared.array(1, numpy.uint64)` that the caller has made an mbarrier.
+    `mbarrier` is an array of one 64-bit integer in shared memory, which the caller has initialised.
     """
 
     _mbarrier: int
@@ -119,15 +120,15 @@ def _take_cue(helper: Any, phase: Any, timeout_ns: Any) -> Any:
 class HelperWarp(_Roles):
     """`HelperWarp(comm, roles)`: a spare warp, by default the last, runs a barrier for the others.
 
-        helper = mn.HelperWarp(comm)
+        helper = HelperWarp(comm)
         if helper.is_helper():
-            helper.serve(mn.LsaBarrier(mn.Warp(), comm, cuda.blockIdx.x))
-            return
-        produce()
-        if helper.arrive().ok():
-            other_work()
-            if helper.wait().ok():
-                consume()
+            helper.serve(LsaBarrier(Warp(), comm, block))
+        else:
+            produce()
+            if helper.arrive().ok():
+                other_work()
+                if helper.wait().ok():
+                    consume()
 
     Both sides get the same status, and must stop at the same round: they meet at hardware barriers,
     where neither a timeout nor an abort ends the wait for a warp that has left.
@@ -138,7 +139,7 @@ class HelperWarp(_Roles):
 
     def in_round(self) -> bool:
         """Whether the calling thread has begun a round and not ended it."""
-        return bool(abi.session_in_round(self._state[0]))
+        return abi.session_in_round(self._state[0]) != 0
 
     def arrive(self) -> Status:
         """For all workers, with a named barrier as the cue: hands their writes to the helper."""
@@ -148,6 +149,7 @@ class HelperWarp(_Roles):
         """For all workers: the status of the helper's round. They see what that acquired."""
         return _advance(self, abi.helper_wait(self._comm, self._roles, self._state[0]))
 
+    @branching
     def serve(
         self,
         barrier: Any,
@@ -163,11 +165,12 @@ class HelperWarp(_Roles):
         the wait for that has no timeout, and ends on abort.
         """
         status = self.take_cue(phase)
+        owes_reply = status.ok() or (phase is not None and self.in_round())
         if status.ok():
             status = sync_any(barrier, order, fence, timeout_ns, tag)
-        elif phase is None or not self.in_round():
-            return status
-        return self.reply(status)
+        if owes_reply:
+            status = self.reply(status)
+        return status
 
     def take_cue(self, phase: MbarrierPhase | None = None, timeout_ns: int = NO_TIMEOUT) -> Status:
         """The start of `serve`. While `in_round`, a reply is owed. Only a phase can time out."""

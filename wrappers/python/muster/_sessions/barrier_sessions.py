@@ -1,16 +1,29 @@
-"""The barriers of muster.numba."""
+"""The barriers."""
 
 # mypy: warn-return-any=False
 
 from typing import Any
 
-from numba.cuda.core.errors import TypingError
-from numba.cuda.types import int64, uint32, uint64
-
 from muster import _tags
-from muster._numba_class import DeviceOnly, cell, device_class, is_none, make, specialised
-from muster._numba_core import Coop, Status, abi
 from muster._types import NO_TIMEOUT, Fence, GinContext, Hierarchy, Order, Team
+
+from .compiler import (
+    DeviceOnly,
+    TypingError,
+    abi,
+    cell,
+    class_of,
+    device_class,
+    int64,
+    is_none,
+    is_signed,
+    make,
+    select,
+    specialised,
+    uint32,
+    uint64,
+)
+from .core import Coop, Status
 
 
 @specialised
@@ -22,11 +35,11 @@ def _with_tag(options: Any, tag: Any) -> Any:
 
     if is_none(tag):
         return untagged
-    lowest = _tags.LOWEST if getattr(tag, "dtype", tag).signed else 0
+    lowest = _tags.LOWEST if is_signed(tag) else 0
 
     def tagged(options: Any, tag: Any) -> Any:
-        fits = lowest <= int64(tag) <= _tags.HIGHEST
-        order = uint32(uint32(options[0]) | uint32(0 if fits else _tags.REFUSED))
+        fits = (int64(tag) >= lowest) & (int64(tag) <= _tags.HIGHEST)
+        order = uint32(uint32(options[0]) | select(fits, uint32(0), uint32(_tags.REFUSED)))
         return (order,) + options[1:] + (uint32(tag),)  # noqa: RUF005 (for Numba)
 
     return tagged
@@ -36,9 +49,10 @@ def _step(name: str) -> Any:
     """Calls the C function of this name for a session's kind of barrier, with more arguments."""
 
     def choose(session: Any, options: Any, tag: Any) -> Any:
-        if session.cls is GridBarrier and not is_none(tag):
+        kind = class_of(session)
+        if kind is GridBarrier and not is_none(tag):
             raise TypingError("a GridBarrier takes no tag")
-        function = getattr(abi, session.cls._prefix + name + ("" if is_none(tag) else "_tagged"))
+        function = getattr(abi, kind._prefix + name + ("" if is_none(tag) else "_tagged"))
 
         def step(session: Any, options: Any, tag: Any) -> Status:
             state, rest = session._state, _with_tag(options, tag)
@@ -69,7 +83,7 @@ class Session(DeviceOnly):
 
     def in_round(self) -> bool:
         """Whether there is an arrive whose wait has not yet succeeded."""
-        return bool(abi.session_in_round(self._state[0]))
+        return abi.session_in_round(self._state[0]) != 0
 
 
 @device_class
@@ -174,9 +188,9 @@ class GridBarrier(_FencedSession):
 @specialised
 def sync_any(barrier: Any, order: Any, fence: Any, timeout_ns: Any, tag: Any) -> Any:
     """`sync` on a barrier of any kind. A fence of None is the default, if the kind has fences."""
-    if not issubclass(getattr(barrier, "cls", object), Session):
+    if not issubclass(class_of(barrier), Session):
         raise TypingError(f"'barrier' must be a barrier, not {barrier}")
-    if barrier.cls is LsaBarrier and not is_none(fence):
+    if class_of(barrier) is LsaBarrier and not is_none(fence):
         raise TypingError("an LsaBarrier takes no fence")
 
     def plain(barrier: Any, order: Any, fence: Any, timeout_ns: Any, tag: Any) -> Any:

@@ -1,41 +1,23 @@
-"""Symmetric memory and the network, for muster.numba."""
+"""Symmetric memory and the network."""
 
 # mypy: warn-return-any=False
 
 from typing import Any
 
-from numba.cuda import types
-from numba.cuda.core.errors import TypingError
-from numba.cuda.extending import intrinsic
-from numba.cuda.types import int32, uint64
-
-from muster._numba_class import DeviceOnly, device_class, device_function, make
-from muster._numba_core import Coop, Status, abi
 from muster._types import NO_TIMEOUT
 
-
-@intrinsic
-def _pointer(_context: Any, address: Any, dtype: Any) -> Any:
-    if not isinstance(dtype, types.NumberClass):
-        raise TypingError(f"'dtype' must be a type such as numpy.float32, not {dtype}")
-    pointer = types.CPointer(dtype.instance_type)
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
-
-    return pointer(uint64, dtype), generate
-
-
-@intrinsic
-def _bytes(_context: Any, count: Any, dtype: Any, other_dtype: Any) -> Any:
-    if dtype != other_dtype:
-        raise TypingError(f"cannot copy {other_dtype.instance_type} to {dtype.instance_type}")
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        element_bytes = context.get_abi_sizeof(context.get_data_type(dtype.instance_type))
-        return builder.mul(arguments[0], context.get_constant(uint64, element_bytes))
-
-    return uint64(uint64, dtype, dtype), generate
+from .compiler import (
+    DeviceOnly,
+    abi,
+    device_class,
+    device_function,
+    int32,
+    make,
+    pointer,
+    size_in_bytes,
+    uint64,
+)
+from .core import Coop, Status
 
 
 @device_class
@@ -48,16 +30,16 @@ class Symmetric(DeviceOnly):
 
     def offset(self, elements: int) -> Any:
         """The position `elements` further on."""
-        offset = self._offset + _bytes(elements, self._dtype, self._dtype)
+        offset = self._offset + size_in_bytes(elements, self._dtype, self._dtype)
         return make(Symmetric, (self._window, offset, self._dtype))
 
     def local(self) -> Any:
         """A pointer into this rank's copy. Index it as an array; it has no bounds."""
-        return _pointer(abi.local_pointer(self._window, self._offset), self._dtype)
+        return pointer(abi.local_pointer(self._window, self._offset), self._dtype)
 
     def peer(self, lsa_rank: int) -> Any:
         """A pointer into the copy of a rank of this rank's LSA team."""
-        return _pointer(abi.peer_pointer(self._window, self._offset, lsa_rank), self._dtype)
+        return pointer(abi.peer_pointer(self._window, self._offset, lsa_rank), self._dtype)
 
     @staticmethod
     def _create(window: int, dtype: Any) -> Any:
@@ -67,7 +49,7 @@ class Symmetric(DeviceOnly):
 @device_function
 def _ranges(destination: Symmetric, source: Symmetric, count: int) -> tuple[int, ...]:
     """A copy as the C ABI takes it: two windows with their offsets, then the size, in bytes."""
-    size = _bytes(count, destination._dtype, source._dtype)
+    size = size_in_bytes(count, destination._dtype, source._dtype)
     return destination._window, destination._offset, source._window, source._offset, size
 
 

@@ -1,48 +1,44 @@
-"""The mailboxes of muster.numba: barriers for one thread, which carry a value from every rank."""
+"""Mailboxes: barriers for one thread, which carry a value from every rank."""
 
 # mypy: warn-return-any=False
 
 from typing import Any
 
-from numba.cuda import cgutils, types
-from numba.cuda.core.errors import TypingError
-from numba.cuda.extending import intrinsic
-from numba.cuda.types import int64, uint32, uint64
-
 from muster._generated.constants import MUSTER_MAX_PACKET_BYTES
-from muster._numba_class import (
-    DeviceOnly,
-    address_signature,
-    device_class,
-    device_function,
-    make,
-    specialised,
-)
-from muster._numba_core import Status, abi, size
-from muster._numba_memory import Symmetric
 from muster._types import NO_TIMEOUT, Team
 
-
-def _layout(packet: Any) -> tuple[Any, int, int]:
-    """The type of a packet's elements, their number, and its size in bytes."""
-    whole = getattr(packet, "instance_type", None)
-    element, count = (whole.dtype, whole.count) if isinstance(whole, types.UniTuple) else (whole, 1)
-    if not isinstance(element, types.Number):
-        raise TypingError(
-            f"'dtype' must be a type such as numpy.float32 or UniTuple(float32, 4), not {packet}"
-        )
-    packet_bytes = count * element.bitwidth // 8
-    if packet_bytes not in range(4, MUSTER_MAX_PACKET_BYTES + 1, 4):
-        raise TypingError(
-            f"a packet has a multiple of 4 bytes, up to {MUSTER_MAX_PACKET_BYTES}, "
-            f"but {whole} has {packet_bytes}"
-        )
-    return element, count, packet_bytes
+from .compiler import (
+    DeviceOnly,
+    TypingError,
+    abi,
+    address_of,
+    branching,
+    device_class,
+    device_function,
+    int64,
+    length,
+    make,
+    packet_layout,
+    select,
+    specialised,
+    spill,
+    uint32,
+    uint64,
+)
+from .core import Status, size
+from .memory import Symmetric
 
 
 @specialised
 def _packet_bytes(dtype: Any) -> Any:
-    _, _, packet_bytes = _layout(dtype)
+    element, count, bits = packet_layout(dtype)
+    packet_bytes = count * bits // 8
+    if packet_bytes not in range(4, MUSTER_MAX_PACKET_BYTES + 1, 4):
+        packet = element if count == 1 else f"a packet of {count} {element}"
+        raise TypingError(
+            f"a packet has a multiple of 4 bytes, up to {MUSTER_MAX_PACKET_BYTES}, "
+            f"but {packet} has {packet_bytes}"
+        )
 
     def constant(dtype: Any) -> Any:
         return uint32(packet_bytes)
@@ -50,33 +46,15 @@ def _packet_bytes(dtype: Any) -> Any:
     return constant
 
 
-@intrinsic
-def _spill(typing: Any, value: Any, dtype: Any) -> Any:
-    """The address of a local copy of `value` as a packet, which the optimiser removes."""
-    packet = dtype.instance_type
-    if typing.can_convert(value, packet) is None:
-        raise TypingError(f"'value' must be a {packet}, not {value}")
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        copy = cgutils.alloca_once_value(
-            builder, context.cast(builder, arguments[0], value, packet)
-        )
-        copy.align = 8
-        return builder.ptrtoint(copy, context.get_value_type(uint64))
-
-    return uint64(value, dtype), generate
-
-
 @specialised
 def _place_for_each_rank(comm: Any, values: Any, dtype: Any) -> Any:
     """The address of `values`, or null if it is too short: the call refuses that and reports it."""
-    element, count, _ = _layout(dtype)
+    element, count, _ = packet_layout(dtype)
     elements = (int64, uint64) if element in (int64, uint64) else (element,)
-    signature = address_signature("values", values, elements)
-    address = intrinsic(lambda _context, values: signature)
+    address = address_of("values", elements)
 
     def checked(comm: Any, values: Any, dtype: Any) -> Any:
-        return address(values) if values.size >= count * size(comm, Team.LSA) else uint64(0)
+        return select(length(values) >= count * size(comm, Team.LSA), address(values), uint64(0))
 
     return checked
 
@@ -102,8 +80,9 @@ class Mailboxes(DeviceOnly):
 class Packets(DeviceOnly):
     """`Packets(storage, count, dtype, label)`: the same, sized by `muster.packets_bytes`.
 
-    `dtype` is a packet's type: a number's, or a global such as `UniTuple(float32, 4)`. It has a
-    multiple of 4 bytes, up to 48. Storage that has served one size must be zeroed for another.
+    `dtype` is a packet's type: a number's, or a tuple's, such as a global `UniTuple(float32, 4)` in
+    Numba and `(Float32, 4)` in the CuTe DSL. It has a multiple of 4 bytes, up to 48. Storage that
+    has served one size must be zeroed for another.
     """
 
     _set: Mailboxes
@@ -128,10 +107,13 @@ class _MailboxSession(DeviceOnly):
     _set: Mailboxes
     _index: int
 
+    @branching
     def exchange(self: Any, value: Any, values: Any, timeout_ns: int = NO_TIMEOUT) -> Status:
         """`send`, then `receive`."""
         status = self.send(value)
-        return self.receive(values, timeout_ns) if status.ok() else status
+        if status.ok():
+            status = self.receive(values, timeout_ns)
+        return status
 
 
 @device_class
@@ -169,7 +151,7 @@ class PacketMailbox(_MailboxSession):
 
     def send(self, value: Any) -> Status:
         """As `Mailbox.send`. The number or tuple is converted to the packets' type."""
-        rest = self._packets._bytes, _spill(value, self._packets._dtype), 0
+        rest = self._packets._bytes, spill(value, self._packets._dtype), 0
         return Status(abi.packet_send(*_join(self, rest)))
 
     def send_each(self, values: Any) -> Status:
@@ -184,10 +166,13 @@ class PacketMailbox(_MailboxSession):
         rest = self._packets._bytes, address, timeout_ns, self._set._label
         return Status(abi.packet_receive(*_join(self, rest)))
 
+    @branching
     def exchange_each(self, values: Any, timeout_ns: int = NO_TIMEOUT) -> Status:
         """`send_each`, then `receive` in the same array."""
         status = self.send_each(values)
-        return self.receive(values, timeout_ns) if status.ok() else status
+        if status.ok():
+            status = self.receive(values, timeout_ns)
+        return status
 
     @staticmethod
     def _create(comm: int, packets: Packets, index: int) -> Any:
