@@ -2,7 +2,9 @@
 #
 #   MUSTER_PYTHON           an interpreter with Triton, numba-cuda, mpi4py and pytest
 #   MUSTER_HAVE_PYTHON      whether there is one
+#   MUSTER_HAVE_CUTE        whether MUSTER_RUN_PYTHON also gives it the CuTe DSL
 #   MUSTER_RUN_PYTHON       a command that runs it on this build, with the package from source
+#   MUSTER_CUBIN_ARCHITECTURES  what its kernels are compiled for ahead of time
 #   MUSTER_RUST_OBSTACLE    why Rust kernels cannot be built, or empty
 
 set(_deps ${PROJECT_SOURCE_DIR}/.deps)
@@ -18,6 +20,16 @@ set(MUSTER_RUN_PYTHON ${CMAKE_COMMAND} -E env MUSTER_ROOT=${PROJECT_BINARY_DIR}
   TRITON_CACHE_DIR=${PROJECT_BINARY_DIR}/triton_cache
   --modify PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/wrappers/python
   --modify LD_LIBRARY_PATH=path_list_prepend:${_nccl_folder}:${PROJECT_BINARY_DIR}/lib)
+if(EXISTS ${_deps}/cute/recipe)
+  set(MUSTER_HAVE_CUTE TRUE)
+  # Python reads no .pth file in PYTHONPATH, so this names the folder that the DSL's would add.
+  list(APPEND MUSTER_RUN_PYTHON --modify
+       PYTHONPATH=path_list_append:${_deps}/cute:${_deps}/cute/nvidia_cutlass_dsl/dsl_packages)
+endif()
+string(REGEX MATCHALL "[0-9]+" MUSTER_CUBIN_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
+if(NOT MUSTER_CUBIN_ARCHITECTURES)  # "native", "all" and the like
+  set(MUSTER_CUBIN_ARCHITECTURES 80 90 100)
+endif()
 
 set(MUSTER_RUST_OBSTACLE "the bitcode is not built")
 if(MUSTER_BUILD_BITCODE)

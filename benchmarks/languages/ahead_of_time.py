@@ -1,5 +1,6 @@
-"""Compiles Triton and Numba kernels to cubins, with no GPU."""
+"""Compiles Triton, Numba and CuTe DSL kernels to cubins, with no GPU."""
 
+import tempfile
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest import mock
@@ -55,3 +56,24 @@ def compile_numba(kernel: Any, signature: tuple[Any, ...], architecture: int) ->
         return bytes(Linker(*objects, options=options).link(kind).code)
 
     return Compiled(link("ptx").decode(), link("cubin"))
+
+
+def compile_cute(kernel: Any, signature: list[Any], architecture: int, threads: int) -> Compiled:
+    """`signature` has each parameter's type, or `[type]` for a pointer."""
+    import cutlass
+    from cutlass import cute
+
+    @cute.jit
+    def launch(*arguments: Any) -> None:
+        kernel(*arguments).launch(grid=(1, 1, 1), block=(threads, 1, 1))
+
+    def sample(kind: Any) -> Any:
+        if isinstance(kind, list):
+            return cute.runtime.make_ptr(kind[0], 0, cutlass.AddressSpace.gmem)
+        return kind(0)
+
+    with tempfile.TemporaryDirectory() as folder:
+        options = f"--gpu-arch sm_{architecture} --keep-ptx --keep-cubin --dump-dir {folder}"
+        options += " --divmod-semantics=python"  # unless it is told which, it warns of each `%`
+        compiled = cute.compile(launch, *map(sample, signature), options=options)
+        return Compiled(compiled.__ptx__, compiled.__cubin__)

@@ -1,4 +1,4 @@
-// The LSA barrier from Triton, Numba and Rust, beside the templates.
+// The LSA barrier from Triton, Numba, Rust and the CuTe DSL, beside the templates.
 #include <array>
 #include <string>
 
@@ -99,6 +99,10 @@ void measure_languages(const Job& job, Report& report) {
       return load_kernel(bench_rust_kernel, checked ? "checked" : "timed");
     });
 #endif
+#ifdef HAVE_CUTE
+    bench.measure("CuTe", threads, handle,
+                  [&](bool checked) { return load_python("CuTe", threads, checked); });
+#endif
   }
   Job::rendezvous();
 }
@@ -108,6 +112,6 @@ void measure_languages(const Job& job, Report& report) {
 
 int main(int argc, char** argv) {
   using namespace muster::bench;
-  const char* description = "Times the LSA barrier from Triton, Numba, Rust and the templates.";
+  const char* description = "Times the LSA barrier from the templates and from each other language.";
   return run(argc, argv, "languages", description, measure_languages);
 }

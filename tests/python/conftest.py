@@ -12,21 +12,21 @@ REPOSITORY = Path(__file__).parents[2]
 sys.path += [str(Path(__file__).parent), str(REPOSITORY / "benchmarks/languages")]
 
 
+def load_example(name):
+    """Loads an example's kernels. Its host libraries need not be installed."""
+    hosts = ("cupy", "torch", "torch.distributed", "mpi4py")
+    absent = {host: mock.MagicMock() for host in hosts if host not in sys.modules}
+    sys.modules.update(absent)
+    try:
+        return runpy.run_path(str(REPOSITORY / "examples" / name))
+    finally:
+        for module in absent:
+            del sys.modules[module]
+
+
 @pytest.fixture
 def example():
-    """Loads an example's kernels. Its host libraries need not be installed."""
-
-    def load(name):
-        stand_ins = {name: mock.MagicMock() for name in ("torch", "torch.distributed", "mpi4py")}
-        absent = {name: module for name, module in stand_ins.items() if name not in sys.modules}
-        sys.modules.update(absent)
-        try:
-            return runpy.run_path(str(REPOSITORY / "examples" / name))
-        finally:
-            for module in absent:
-                del sys.modules[module]
-
-    return load
+    return load_example
 
 
 @pytest.fixture
