@@ -3,7 +3,13 @@
 #ifndef MUSTER_CONSTANTS_H
 #define MUSTER_CONSTANTS_H
 
+#ifdef __CUDACC_RTC__ /* NVRTC has no system headers. These agree with <cuda/std/cstdint>. */
+typedef int int32_t;
+typedef unsigned int uint32_t;
+typedef unsigned long long uint64_t;
+#else
 #include <stdint.h>
+#endif
 
 /* The result of a barrier: 0 for ok, otherwise a code and a late rank. */
 typedef uint32_t muster_status_t;
@@ -50,6 +56,10 @@ enum { MUSTER_EVERY_PEER = -1 };
 enum { MUSTER_CUE_NAMED_BARRIER = 0, MUSTER_CUE_MBARRIER = 1 };
 
 /* In place of a timeout in nanoseconds. */
+#ifdef __CUDACC_RTC__
+#define MUSTER_NO_TIMEOUT (~0ULL)
+#else
 #define MUSTER_NO_TIMEOUT UINT64_MAX
+#endif
 
 #endif

@@ -1,4 +1,5 @@
 /* Muster's barriers for any compiler that reaches LLVM: link libmuster_device.bc into the kernel.
+ * With NVRTC or nvcc, link libmuster_device_lto.fatbin by nvJitLink instead.
  * C99. Every function takes and returns integers, and is inlined away. The C++ headers of the same
  * names give each call's contract in full.
  *
@@ -12,8 +13,6 @@
  */
 #ifndef MUSTER_DEVICE_H
 #define MUSTER_DEVICE_H
-
-#include <stdint.h>
 
 #include "muster/constants.h"
 
