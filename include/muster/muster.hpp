@@ -31,6 +31,8 @@ class Error : public std::runtime_error {
 
 namespace detail {
 
+struct Loan;  // in borrow.hpp
+
 inline void check(muster_result_t result) {
   if (result != MUSTER_SUCCESS) throw Error(result, muster_last_error());
 }
@@ -382,6 +384,7 @@ class Comm : public Monitor {
   }
 
  private:
+  friend struct detail::Loan;
   using Handle = std::shared_ptr<muster_comm_t>;
   struct Attached {
     Handle handle;
@@ -408,15 +411,22 @@ class Comm : public Monitor {
     const char* text = name.find('\0') == std::string::npos ? name.c_str() : nullptr;
     detail::check(muster_comm_reserve_all(handles_of(comms, ranks).data(), ranks, text, count,
                                           handles.data(), device_handles.data()));
-    std::vector<Barriers> all(ranks, Barriers());
-    for (std::size_t i = 0; i < ranks; ++i) {
-      all[i].comm_ = comms[i].comm_;
-      all[i].name_ = name;
-      all[i].device_handle_ = device_handles[i];
-      detail::check(muster_barriers_device(handles[i], &all[i].device_, sizeof(DeviceComm)));
-      comms[i].watch(all[i].device_.nccl_);
-    }
+    std::vector<Barriers> all;
+    all.reserve(ranks);
+    for (std::size_t i = 0; i < ranks; ++i)
+      all.push_back(comms[i].named(handles[i], name, device_handles[i]));
     return all;
+  }
+
+  Barriers named(const muster_barriers_t* handle, const std::string& name,
+                 std::uint64_t device_handle) const {
+    Barriers barriers;
+    barriers.comm_ = comm_;
+    barriers.name_ = name;
+    barriers.device_handle_ = device_handle;
+    detail::check(muster_barriers_device(handle, &barriers.device_, sizeof(DeviceComm)));
+    watch(barriers.device_.nccl_);
+    return barriers;
   }
 
   template <class T>

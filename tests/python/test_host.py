@@ -213,6 +213,30 @@ def test_an_unclear_type_is_refused(dtype):
         _buffer.dtype_name(dtype)
 
 
+def position(start, shape, strides):
+    """Of a tensor of floats that begins `start` bytes into a buffer of 100."""
+    buffer = muster.Buffer(1, 0, 100, "float32")
+    buffer._handle, buffer._data, buffer._window = map(ctypes.c_void_p, (1, 4096, 77))
+    tensor = SimpleNamespace(
+        data_ptr=lambda: 4096 + start, element_size=lambda: 4, shape=shape, stride=lambda: strides
+    )
+    return buffer.position(tensor)[:2]
+
+
+def test_a_tensor_is_found_in_its_buffer():
+    assert position(0, (10, 10), (1, 10)) == (77, 0)
+    assert position(396, (), ()) == (77, 99)
+    assert position(-4096, (0, 3), (3, 1)) == (77, 0)
+
+
+@pytest.mark.parametrize(
+    "view", [(-4, (2,), (1,)), (400, (), ()), (2, (), ()), (4, (100,), (1,)), (0, (51,), (2,))]
+)
+def test_a_tensor_that_is_not_wholly_in_the_buffer_has_no_position(view):
+    with pytest.raises(muster.InvalidArgumentError, match="not a view of this buffer"):
+        position(*view)
+
+
 @pytest.mark.parametrize("change", [{"strides": (8,)}, {"typestr": "|u1"}])
 def test_flags_must_be_whole_contiguous_words(change):
     interface = {"shape": (3,), "typestr": "<i8", "data": (64, False)}

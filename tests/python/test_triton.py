@@ -200,6 +200,10 @@ def mistake(comm, which: tl.constexpr):
         mt.rank(words.local())
     if which == "types":
         mt.Gin(comm).put(0, words, mt.Symmetric(comm, tl.float16), 1)
+    if which == "tuple":
+        mt.Symmetric((comm, 0, 0))
+    if which == "tensor's type":
+        mt.Symmetric((comm, 1, words.local()), tl.float32)
     if which == "long tag":
         barrier = barrier.sync(tag=2**32)
     if which == "float tag":
@@ -233,6 +237,8 @@ def mistake(comm, which: tl.constexpr):
         ("negative", {}, "'index' is -5"),
         ("pointer", {}, "'comm' must be an integer, not pointer"),
         ("types", {}, "cannot copy fp16 to int32"),
+        ("tuple", {}, "'window' must be a Buffer.window or a Buffer.position"),
+        ("tensor's type", {}, "'dtype' is fp32, but the tensor is of int32"),
         ("long tag", {}, "'tag' is 4294967296, which does not fit in 32 bits"),
         ("float tag", {}, "'tag' must be an integer"),
         ("flag", {}, "'flag' must be one pointer to a 32-bit integer"),

@@ -6,7 +6,7 @@ programs `muster.torch`.
 
 from muster._all_reduce import AllReduce, Crossings
 from muster._barriers import Barriers
-from muster._buffer import Buffer
+from muster._buffer import Buffer, Position
 from muster._comm import Comm, enable_transport
 from muster._config import Config, HierarchyShape, TeamShape
 from muster._errors import (
@@ -22,6 +22,7 @@ from muster._errors import (
     UnsupportedError,
     VersionError,
 )
+from muster._extension import ExtensionFlags, extension_flags, nccl_version
 from muster._files import install_prefix
 from muster._generated.constants import Algorithm, GinConnections, Op, Refusal, WaitKind
 from muster._monitor import Monitor
@@ -59,6 +60,7 @@ __all__ = [
     "CudaError",
     "Cue",
     "Error",
+    "ExtensionFlags",
     "Fence",
     "FlagRole",
     "GinConnections",
@@ -72,6 +74,7 @@ __all__ = [
     "Op",
     "Order",
     "PeerError",
+    "Position",
     "Refusal",
     "Stall",
     "Status",
@@ -86,9 +89,11 @@ __all__ = [
     "declared_hierarchy",
     "declared_team",
     "enable_transport",
+    "extension_flags",
     "find_absent",
     "flag_set_bytes",
     "install_prefix",
     "mailbox_bytes",
+    "nccl_version",
     "packets_bytes",
 ]

@@ -1,6 +1,7 @@
 """Named barriers."""
 
 import contextlib
+from collections.abc import Callable
 
 from muster._errors import InvalidArgumentError
 from muster._monitor import Monitored
@@ -19,15 +20,26 @@ class Barriers:
     They come from `Comm.reserve`, and last until the Comm is closed.
     """
 
-    def __init__(self, comm: Monitored, device_handle: int, name: str, size: int) -> None:
+    def __init__(
+        self, comm: Monitored, device_handle: int, name: str, size: int, lend: Callable[[], int]
+    ) -> None:
         self.name = name
         self.size = size
         self._comm = comm
         self._device_handle = device_handle
+        self._lend = lend
 
     @property
     def device_handle(self) -> int:
         """Kernels take it in place of the Comm's."""
+        self._require_open()
+        return self._device_handle
+
+    def lend(self) -> int:
+        """What a C++ extension passes to `muster::borrow_barriers`."""
+        self._require_open()
+        return self._lend()
+
+    def _require_open(self) -> None:
         if self._comm.closed:
             raise InvalidArgumentError(f"the Comm of the barriers {self.name!r} is closed")
-        return self._device_handle

@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from muster import _collective
 from muster._arguments import UINT64, integer
@@ -29,6 +29,15 @@ def dtype_name(dtype: Any) -> str:
     if name not in _TYPESTRS:
         raise InvalidArgumentError(f"dtype is {dtype!r}, not one of {', '.join(_TYPESTRS)}")
     return name
+
+
+class Position(NamedTuple):
+    """Where a tensor lies in a buffer. A Triton kernel takes it, and makes a `Symmetric` of it."""
+
+    window: int
+    offset: int
+    """In the tensor's elements."""
+    tensor: Any
 
 
 class Buffer:
@@ -74,6 +83,21 @@ class Buffer:
         self._address(self._data)  # PyTorch would swallow the error of a closed buffer
         view = torch.as_tensor(self, device=torch.device("cuda", self._device))
         return view.view(getattr(torch, self.dtype))
+
+    def position(self, tensor: Any) -> Position:
+        """Finds a PyTorch tensor by its pointer. It raises for one elsewhere, such as a copy."""
+        if not hasattr(tensor, "data_ptr"):
+            raise InvalidArgumentError(f"a {type(tensor).__name__} is not a PyTorch tensor")
+        if 0 in tensor.shape:  # it has no pointer
+            return Position(self.window, 0, tensor)
+        start, element = tensor.data_ptr() - self._address(self._data), tensor.element_size()
+        last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+        if start < 0 or start % element != 0 or start + (last + 1) * element > self.nbytes:
+            raise InvalidArgumentError(
+                "the tensor is not a view of this buffer. If it was one, torch.compile has passed "
+                "a copy in its place: use muster.torch.staged"
+            )
+        return Position(self.window, start // element, tensor)
 
     def clear_on_reset(self) -> None:
         """Makes every `Comm.reset` zero it, as mailboxes and flags need. Call it on every rank."""

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import warnings
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from muster._errors import CudaError, Error, InvalidArgumentError
 from muster._generated import host
 from muster._generated.constants import GinConnections
 from muster._library import library
+from muster._loan import Ownership
 from muster._monitor import Monitor, Monitored
 from muster._status import Status
 from muster._types import NO_TIMEOUT, Fence, Order
@@ -23,6 +25,9 @@ from muster._types import NO_TIMEOUT, Fence, Order
 # By ncclGinType_t.
 _GIN_BACKENDS = {0: None, 2: "proxy", 3: "GDAKI", 4: "GPI", 5: "EFA GDA"}
 _DEFAULTS = Config()
+
+BY_DEVICE_HANDLE: "weakref.WeakValueDictionary[int, Comm]" = weakref.WeakValueDictionary()
+"""The open Comm that each device handle belongs to, those of named barriers too."""
 
 
 def enable_transport() -> None:
@@ -36,9 +41,17 @@ def _ctrl_c_monitor() -> Monitor:
     return Monitor(0, print_stalls=False)
 
 
-def _attach(nccls: Sequence[Any], config: Config, monitor: Monitor | None) -> list[tuple[int, int]]:
-    """Each rank's ncclComm_t and muster_comm_t."""
+def _to_struct(config: Config, nccl_version: int | None) -> host.muster_config_t:
     struct = _config.to_struct(config)
+    if nccl_version is not None:
+        struct.nccl_version = integer("nccl_version", nccl_version)
+    return struct
+
+
+def _attach(
+    nccls: Sequence[Any], struct: host.muster_config_t, monitor: Monitor | None
+) -> list[tuple[int, int]]:
+    """Each rank's ncclComm_t and muster_comm_t."""
     if not isinstance(monitor, Monitor | None):
         raise InvalidArgumentError(f"monitor must be a muster.Monitor, not {monitor!r}")
     addresses = [_arguments.nccl_address(nccl) for nccl in nccls]
@@ -81,32 +94,51 @@ class Comm(Monitored):
     """
 
     def __init__(
-        self, nccl: Any, config: Config = _DEFAULTS, monitor: Monitor | None = None
+        self,
+        nccl: Any,
+        config: Config = _DEFAULTS,
+        monitor: Monitor | None = None,
+        *,
+        nccl_version: int | None = None,
     ) -> None:
         """Collective. `nccl` is an nccl4py communicator, a PyTorch process group on the current
-        GPU, or the address of an ncclComm_t. Aborting `monitor` ends the call."""
-        self._adopt(nccl, *_attach([nccl], config, monitor)[0])
+        GPU, or the address of an ncclComm_t. Aborting `monitor` ends the call.
+
+        `nccl_version` is the NCCL_VERSION_CODE of the extensions that will borrow it. By default
+        it is the one that Muster was built against.
+        """
+        struct = _to_struct(config, nccl_version)
+        self._adopt(nccl, struct, *_attach([nccl], struct, monitor)[0])
 
     @classmethod
     def attach_all(
-        cls, nccls: Sequence[Any], config: Config = _DEFAULTS, monitor: Monitor | None = None
+        cls,
+        nccls: Sequence[Any],
+        config: Config = _DEFAULTS,
+        monitor: Monitor | None = None,
+        *,
+        nccl_version: int | None = None,
     ) -> list["Comm"]:
         """Collective. Attaches all of a thread's ranks at once, as after ncclCommInitAll."""
+        struct = _to_struct(config, nccl_version)
         comms = [cls.__new__(cls) for _ in nccls]
-        for comm, nccl, made in zip(comms, nccls, _attach(nccls, config, monitor), strict=True):
-            comm._adopt(nccl, *made)
+        for comm, nccl, made in zip(comms, nccls, _attach(nccls, struct, monitor), strict=True):
+            comm._adopt(nccl, struct, *made)
         return comms
 
-    def _adopt(self, source: Any, nccl: int, handle: int) -> None:
+    def _adopt(self, source: Any, struct: host.muster_config_t, nccl: int, handle: int) -> None:
         self._source = source  # keeps the communicator's owner alive
         self._nccl = nccl
         self._owns_nccl = False
         self._buffers: list[Buffer] = []
         self._dependents = contextlib.ExitStack()  # closes what must not outlive it
         self._handle = ctypes.c_void_p(handle)
+        self._ownership = Ownership(handle, struct)
+        self._strongest_fence = Fence.ALL if struct.gin_strong_signals else Fence.GET
         self._info = info = host.muster_comm_info_initializer()
         library().muster_comm_info(self._handle, ctypes.byref(info))
         super().__init__(info.monitor)
+        self._register(info.device_handle)
 
         self.rank: int = info.rank
         self.size: int = info.size
@@ -119,8 +151,19 @@ class Comm(Monitored):
         self.gin_backend = _GIN_BACKENDS.get(info.gin_backend, f"type {info.gin_backend}")
         self.gin_contexts: int = info.gin_contexts
 
+    def _register(self, device_handle: int) -> None:
+        BY_DEVICE_HANDLE[device_handle] = self
+        self._dependents.callback(BY_DEVICE_HANDLE.pop, device_handle)
+
     @classmethod
-    def from_mpi(cls, mpi: Any, config: Config = _DEFAULTS, *, device: int | None = None) -> "Comm":
+    def from_mpi(
+        cls,
+        mpi: Any,
+        config: Config = _DEFAULTS,
+        *,
+        device: int | None = None,
+        nccl_version: int | None = None,
+    ) -> "Comm":
         """Collective. Makes an NCCL communicator of its own over an mpi4py communicator.
 
         `device` becomes the thread's current GPU. It defaults to the current one or, where there
@@ -130,7 +173,7 @@ class Comm(Monitored):
             raise InvalidArgumentError(f"a {type(mpi).__name__} is not an mpi4py communicator")
         from mpi4py import MPI
 
-        _config.to_struct(config)  # fails before anything has to be undone
+        _to_struct(config, nccl_version)  # fails before anything has to be undone
         neighbours = mpi.Split_type(MPI.COMM_TYPE_SHARED)
         host_rank = neighbours.rank
         neighbours.Free()
@@ -142,7 +185,7 @@ class Comm(Monitored):
         identifier = mpi.bcast(_nccl.unique_id() if mpi.rank == 0 else None)
         nccl = _nccl.create(identifier, mpi.rank, mpi.size)
         try:
-            comm = cls(nccl, config)
+            comm = cls(nccl, config, nccl_version=nccl_version)
         except Error:
             _nccl.destroy(nccl, abort=True)
             raise
@@ -160,6 +203,11 @@ class Comm(Monitored):
         """The ncclComm_t."""
         self._open_handle()
         return self._nccl
+
+    def lend(self) -> int:
+        """What a C++ extension passes to `muster::borrow_comm`, in muster/borrow.hpp."""
+        self._open_handle()
+        return self._ownership.lend()
 
     def allocate(self, shape: int | Sequence[int], dtype: Any) -> Buffer:
         """Collective, with the same size on every rank."""
@@ -183,11 +231,22 @@ class Comm(Monitored):
     @staticmethod
     def reserve_all(comms: Sequence["Comm"], name: str, count: int) -> list[Barriers]:
         """Collective. Reserves for all of a thread's ranks at once."""
-        size = integer("count", count)
-        handles = (ctypes.c_uint64 * len(comms))()
-        arguments = (encode_name(name), size, (ctypes.c_void_p * len(comms))(), handles)
-        _call(library().muster_comm_reserve_all, comms, *arguments)
-        return [Barriers(*pair, name, size) for pair in zip(comms, handles, strict=True)]
+        size, text = integer("count", count), encode_name(name)
+        pointers, handles = (ctypes.c_void_p * len(comms))(), (ctypes.c_uint64 * len(comms))()
+        _call(library().muster_comm_reserve_all, comms, text, size, pointers, handles)
+        reserved = []
+        for comm, pointer, handle in zip(comms, pointers, handles, strict=True):
+            comm._register(handle)
+            lend = functools.partial(comm._ownership.lend, pointer, text, handle)
+            reserved.append(Barriers(comm, handle, name, size, lend))
+        return reserved
+
+    def _gather(self, values: Sequence[int]) -> list[list[int]]:
+        """Collective, with as many 64-bit values on every rank. Gives each rank's."""
+        comm, count = self._open_handle(), len(values)
+        own, every = (ctypes.c_int64 * count)(*values), (ctypes.c_int64 * (count * self.size))()
+        _collective.run(lambda: library().muster_comm_gather(comm, own, count, every), self.abort)
+        return [every[rank * count : (rank + 1) * count] for rank in range(self.size)]
 
     def reset(self) -> None:
         """Collective, also after an abort. Waits for this rank's GPU, and then makes the barriers,
@@ -276,7 +335,8 @@ class Comm(Monitored):
         """Waits for this rank's GPU, frees the buffers and detaches. It needs no peer after abort.
 
         No rank's kernels may still use the buffers: end them with a barrier. It warns of a refusal
-        that `status` or `check` has not shown.
+        that `status` or `check` has not shown. If an extension has borrowed the Comm, the last of
+        the two to let go detaches.
         """
         if self.closed:
             return
@@ -285,7 +345,7 @@ class Comm(Monitored):
         for buffer in self._buffers:
             buffer.close()
         with self._closing() as unread:
-            library().muster_comm_detach(self._handle)
+            self._ownership.give_up()
             self._handle = ctypes.c_void_p()
         if self._owns_nccl:
             _nccl.destroy(self._nccl, abort=self._aborted)

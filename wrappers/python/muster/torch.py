@@ -1,4 +1,4 @@
-"""Muster's all-reduce as PyTorch operators, for inference.
+"""Muster's all-reduce as PyTorch operators, for inference, and the means to make one's own.
 
     all_reduce = muster.torch.AllReduce(torch.distributed.group.WORLD)
     total = all_reduce(x)
@@ -10,6 +10,7 @@ Those two calls are short for `torch.ops.muster.all_reduce(x, all_reduce.name)` 
 
 import contextlib
 import ctypes
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -22,7 +23,7 @@ from muster._arguments import member
 from muster._generated.all_reduce import muster_all_reduce_call_t as Call
 from muster._generated.constants import MUSTER_MAX_HIDDEN_SIZE
 
-__all__ = ["AllReduce"]
+__all__ = ["AllReduce", "custom_op", "staged"]
 
 _TYPES = {getattr(torch, name): code for name, code in TYPES.items()}
 _OPS = {op.name.lower(): op for op in muster.Op}
@@ -172,6 +173,54 @@ class AllReduce:
             **norm,
         )
         self.native._enqueue(call, self._stream())
+
+
+def custom_op(name: str, fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """`torch.library.custom_op`, for a function that launches Muster kernels.
+
+    `torch.compile` does not look inside it, and keeps each call and their order, those of an
+    `AllReduce` too. The function returns new tensors, and overwrites nothing that compiled code
+    uses. If compiled code writes to a buffer, pass the function that tensor and use `staged`.
+
+    Args:
+        name: As "namespace::name".
+        fake: Takes the same arguments, and returns empty tensors of the results' shapes.
+    """
+
+    def define(function: Callable[..., Any]) -> Any:
+        operator = torch.library.custom_op(name, function, mutates_args=())
+        operator.register_fake(fake)
+        operator.register_effect(effects._EffectType.ORDERED)
+        return operator
+
+    return define
+
+
+@contextlib.contextmanager
+def staged(tensor: Tensor, buffer: muster.Buffer) -> Iterator[muster.Position]:
+    """Has `tensor` lie at the start of `buffer`, contiguous, for kernels in the block to read.
+
+    If it lies there already, this costs nothing. But `torch.compile` passes a copy where it likes,
+    and not alike on all ranks. A copy is then put in the buffer, and what was there is put back
+    afterwards. So the kernels must begin and end with a barrier.
+    """
+    if tensor.nbytes > buffer.nbytes:
+        raise muster.InvalidArgumentError(
+            f"the tensor has {tensor.nbytes} bytes, and the buffer only {buffer.nbytes}"
+        )
+    if _is_plain(tensor) and tensor.data_ptr() == buffer.__cuda_array_interface__["data"][0]:
+        yield buffer.position(tensor)
+        return
+    start = buffer.tensor().view(-1).view(torch.uint8)[: tensor.nbytes]
+    home = start.view(tensor.dtype).view(tensor.shape)
+    # The compiler takes the buffer to be unchanged, and may have moved its own uses past this call.
+    before = start.clone()
+    overlaps = 0 <= tensor.data_ptr() - start.data_ptr() < tensor.nbytes
+    home.copy_(tensor.clone() if overlaps else tensor)
+    try:
+        yield buffer.position(home)
+    finally:
+        start.copy_(before)
 
 
 def _process_group(group: Any) -> Any:

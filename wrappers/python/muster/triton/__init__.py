@@ -19,6 +19,7 @@ that, unless it is given the pointers that it guards. It then returns them, to l
     tile, status = flags.wait(k, guard=tile)
 """
 
+from muster.triton._autotune import autotune
 from muster.triton._barriers import Barrier, GinBarrier, GridBarrier, LsaBarrier
 from muster.triton._calls import Scalar as Scalar
 from muster.triton._calls import abi, extern_libs
@@ -46,6 +47,7 @@ __all__ = [
     "Symmetric",
     "TileFlags",
     "abi",
+    "autotune",
     "barriers",
     "check_peers",
     "extern_libs",

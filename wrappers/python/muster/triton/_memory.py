@@ -13,14 +13,20 @@ from muster.triton._value import Value
 
 
 class Symmetric(Value):
-    """A position in a buffer that every rank has a copy of. `window` is `Buffer.window`."""
+    """A position in a buffer that every rank has a copy of.
 
-    def __init__(self, window: Scalar, dtype: tl.dtype, _semantic: Any = None) -> None:
+    `window` is `Buffer.window`. Or it is `Buffer.position(tensor)`, which needs no `dtype`.
+    """
+
+    def __init__(self, window: Any, dtype: tl.dtype = None, _semantic: Any = None) -> None:
         dtype = dtype.value if isinstance(dtype, tl.constexpr) else dtype
+        offset = 0
+        if isinstance(window, tl.tuple):
+            window, offset, dtype = _unpack_position(window, dtype)
         if not isinstance(dtype, tl.dtype) or dtype.is_ptr():
             raise TypeError(f"'dtype' must be a type such as tl.float32, not {dtype!r}")
         self._window = scalar("window", window, "uint64", _semantic)
-        self._offset = scalar("offset", 0, "int64", _semantic)
+        self._offset = scalar("offset", offset, "int64", _semantic)
         self._dtype = tl.constexpr(dtype)
 
     @builtin
@@ -48,6 +54,15 @@ class Symmetric(Value):
         pointer = semantic.cast(start, tl.pointer_type(self._dtype.value))
         # Windows start on a page. Knowing that, Triton moves 16 bytes at a time.
         return semantic.multiple_of(pointer, [16]).__add__(self._offset, _semantic=semantic)
+
+
+def _unpack_position(position: tl.tuple, dtype: tl.dtype) -> tuple[Scalar, Scalar, tl.dtype]:
+    if len(position) != 3 or not isinstance(position[2].type, tl.pointer_type):
+        raise TypeError("'window' must be a Buffer.window or a Buffer.position(tensor)")
+    window, offset, pointer = position
+    if dtype is not None and dtype != pointer.type.element_ty:
+        raise TypeError(f"'dtype' is {dtype}, but the tensor is of {pointer.type.element_ty}")
+    return window, offset, pointer.type.element_ty
 
 
 class Gin(Value):
