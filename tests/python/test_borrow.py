@@ -28,7 +28,8 @@ def extension(tmp_path_factory):
     compiler, *with_cuda = os.environ["MUSTER_TEST_CXX"].split("|")
     includes = [*(f"-I{folder}" for folder in flags.include_dirs), *with_cuda]
     command = [compiler, "-std=c++17", "-shared", "-fPIC", "-Wl,-Bsymbolic", *includes]
-    subprocess.run([*command, HERE / "borrower.cpp", *flags.link_args], cwd=root, check=True)
+    source = ["-xc++", HERE / "borrower.cu", "-xnone"]
+    subprocess.run([*command, *source, *flags.link_args], cwd=root, check=True)
     loaded = ctypes.CDLL(str(root / "a.out"))
     loaded.borrow.argtypes = (ctypes.c_uint64, ctypes.c_bool)
     loaded.borrow.restype, loaded.give_back.restype = ctypes.c_char_p, ctypes.c_void_p

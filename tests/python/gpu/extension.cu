@@ -1,9 +1,8 @@
 // A PyTorch extension that borrows Python's Comm. It includes none of PyTorch's slow headers.
-#include <pybind11/pybind11.h>
-
 #include <cstdint>
 #include <muster/borrow.hpp>
 #include <muster/lsa_barrier.cuh>
+#include <stdexcept>
 
 namespace {
 
@@ -32,6 +31,9 @@ void launch(const Owner& owner, int ctas, int threads, std::uintptr_t copies, st
 
 }  // namespace
 
+#ifdef TORCH_EXTENSION_NAME  // the linter has no pybind11
+#include <pybind11/pybind11.h>
+
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
   pybind11::class_<muster::Comm>(module, "Comm")
       .def(pybind11::init(&muster::borrow_comm))
@@ -42,3 +44,4 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
       .def("name", &muster::Barriers::name)
       .def("launch", &launch<muster::Barriers>);
 }
+#endif
