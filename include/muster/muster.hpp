@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -98,6 +99,22 @@ struct StatusReport {
 
   /// True if no call has failed.
   explicit operator bool() const { return static_cast<bool>(status); }
+};
+
+/// The waits in which `rank` came last.
+using Lateness = muster_lateness_t;
+
+/// This rank's waits on one index of one kind.
+struct BarrierStatistics {
+  std::string name;  ///< what it was reserved under
+  WaitKind kind;
+  std::uint32_t index;
+  bool and_above;                    ///< whether this covers all higher indices too
+  std::optional<std::uint32_t> tag;  ///< of the last tagged wait
+  std::uint64_t rounds;
+  std::uint64_t waited_ns;
+  std::uint64_t longest_ns;
+  std::vector<Lateness> last;  ///< whoever cost the most time first
 };
 
 /// Abort, roll call and status. Any thread may use them, also while kernels spin.
@@ -351,6 +368,39 @@ class Comm : public Monitor {
   static void reset_all(const std::vector<Comm>& comms) {
     detail::check(
         muster_comm_reset_all(handles_of(comms.data(), comms.size()).data(), comms.size()));
+  }
+
+  /// For the launches that follow, those of captured graphs too. No call for statistics is
+  /// collective, and any thread may make them.
+  void enable_statistics(bool enabled = true) const {
+    detail::check(muster_comm_enable_statistics(get(), enabled ? 1 : 0));
+  }
+
+  /// It does not wait for kernels: synchronise first.
+  std::vector<BarrierStatistics> statistics() const {
+    const muster_barrier_statistics_t* plain = nullptr;
+    std::size_t count = 0;
+    detail::check(muster_comm_statistics(get(), &plain, &count));
+    std::vector<BarrierStatistics> all;
+    for (; all.size() < count; ++plain) {
+      all.push_back({plain->name,
+                     static_cast<WaitKind>(plain->kind),
+                     plain->index,
+                     plain->and_above != 0,
+                     plain->tagged != 0 ? std::optional(plain->tag) : std::nullopt,
+                     plain->rounds,
+                     plain->waited_ns,
+                     plain->longest_ns,
+                     {plain->last, plain->last + plain->last_count}});
+    }
+    return all;
+  }
+
+  void clear_statistics() const { detail::check(muster_comm_clear_statistics(get())); }
+
+  /// Writes this rank's file for `python -m muster report`, by default to MUSTER_STATISTICS_FOLDER.
+  void write_statistics(const std::string& folder = {}) const {
+    detail::check(muster_comm_write_statistics(get(), folder.empty() ? nullptr : folder.c_str()));
   }
 
   /// The start of a window that the caller registered with NCCL.

@@ -70,6 +70,30 @@ def test_a_program_arrives_once_whatever_its_size(comm, world, launch, results, 
         assert results[1].item() == muster.StatusCode.ABORTED
 
 
+def test_statistics_name_the_late_rank(comm, world, launch, results, tmp_path):
+    kinds = {"lsa": muster.WaitKind.LSA}
+    if comm.gin == muster.GinConnections.FULL:
+        kinds |= {"gin": muster.WaitKind.GIN, "hierarchical": muster.WaitKind.HIERARCHICAL}
+    buffer = comm.allocate((4, 4, WORDS), "int32")
+    arguments = (comm.device_handle, buffer.window, results, 10)
+    for name, kind in kinds.items():
+        for enabled in (False, True):
+            comm.clear_statistics()
+            comm.enable_statistics(enabled)
+            world.barrier()
+            time.sleep(0.05 if comm.rank == 1 else 0)
+            launch("round_check", *arguments, kind=name, blocks=4)
+            assert results.tolist()[:2] == [0, 0]
+            barriers = comm.statistics()
+            expected = [(kind, index, 10) for index in range(4)] if enabled else []
+            assert [(each.kind, each.index, each.rounds) for each in barriers] == expected
+        if comm.rank == 0:
+            assert {each.last[0].rank for each in barriers} == {1}
+            assert min(each.longest_ns for each in barriers) > 20_000_000
+    comm.write_statistics(tmp_path)
+    assert [path.name.endswith(f"-rank{comm.rank}.jsonl") for path in tmp_path.iterdir()] == [True]
+
+
 def test_the_languages_meet_each_other(comm, world, results):
     check_rounds(comm, world, (launch_triton, launch_numba)[comm.rank % 2], results, "lsa", 4)
 

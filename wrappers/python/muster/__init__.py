@@ -28,6 +28,7 @@ from muster._generated.constants import Algorithm, GinConnections, Op, Refusal, 
 from muster._monitor import Monitor
 from muster._report import StatusReport
 from muster._roll_call import Stall, find_absent
+from muster._statistics import BarrierStatistics, Lateness
 from muster._status import Status
 from muster._storage import flag_set_bytes, mailbox_bytes, packets_bytes
 from muster._types import (
@@ -51,6 +52,7 @@ __all__ = [
     "AbortedError",
     "Algorithm",
     "AllReduce",
+    "BarrierStatistics",
     "Barriers",
     "BrokenError",
     "Buffer",
@@ -68,6 +70,7 @@ __all__ = [
     "Hierarchy",
     "HierarchyShape",
     "InvalidArgumentError",
+    "Lateness",
     "MismatchError",
     "Monitor",
     "NcclError",

@@ -3,12 +3,14 @@
 import contextlib
 import ctypes
 import functools
+import os
+import threading
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from muster import _arguments, _buffer, _collective, _config, _cuda, _nccl
+from muster import _arguments, _buffer, _collective, _config, _cuda, _nccl, _statistics
 from muster._arguments import UINT32, UINT64, integer
 from muster._barriers import Barriers, encode_name
 from muster._buffer import Buffer
@@ -19,6 +21,7 @@ from muster._generated.constants import GinConnections
 from muster._library import library
 from muster._loan import Ownership
 from muster._monitor import Monitor, Monitored
+from muster._statistics import BarrierStatistics
 from muster._status import Status
 from muster._types import NO_TIMEOUT, Fence, Order
 
@@ -133,6 +136,7 @@ class Comm(Monitored):
         self._buffers: list[Buffer] = []
         self._dependents = contextlib.ExitStack()  # closes what must not outlive it
         self._handle = ctypes.c_void_p(handle)
+        self._handle_lock = threading.Lock()
         self._ownership = Ownership(handle, struct)
         self._strongest_fence = Fence.ALL if struct.gin_strong_signals else Fence.GET
         self._info = info = host.muster_comm_info_initializer()
@@ -331,6 +335,36 @@ class Comm(Monitored):
         library().muster_stream_status(self._open_handle(), ctypes.byref(bits))
         return Status.from_bits(bits.value)
 
+    def enable_statistics(self, enabled: bool = True) -> None:
+        """For the launches that follow, those of captured graphs too.
+
+        No call for statistics is collective, and any thread may make them.
+        """
+        if not isinstance(enabled, int):
+            raise InvalidArgumentError(f"enabled must be True or False, not {enabled!r}")
+        with self._keeping_open() as handle:
+            library().muster_comm_enable_statistics(handle, bool(enabled))
+
+    def statistics(self) -> list[BarrierStatistics]:
+        """It does not wait for kernels: synchronise first."""
+        with self._keeping_open() as handle:
+            return _statistics.read(handle)
+
+    def clear_statistics(self) -> None:
+        with self._keeping_open() as handle:
+            library().muster_comm_clear_statistics(handle)
+
+    def write_statistics(self, folder: str | os.PathLike[str] | None = None) -> None:
+        """Writes this rank's file for `python -m muster report`.
+
+        The default folder is MUSTER_STATISTICS_FOLDER.
+        """
+        path = None if folder is None else os.fsencode(folder)
+        if path is not None and b"\0" in path:
+            raise InvalidArgumentError(f"the folder {folder!r} has a null character")
+        with self._keeping_open() as handle:
+            library().muster_comm_write_statistics(handle, path)
+
     def close(self) -> None:
         """Waits for this rank's GPU, frees the buffers and detaches. It needs no peer after abort.
 
@@ -344,7 +378,7 @@ class Comm(Monitored):
         self._dependents.close()
         for buffer in self._buffers:
             buffer.close()
-        with self._closing() as unread:
+        with self._handle_lock, self._closing() as unread:
             self._ownership.give_up()
             self._handle = ctypes.c_void_p()
         if self._owns_nccl:
@@ -354,6 +388,11 @@ class Comm(Monitored):
 
     def __enter__(self) -> "Comm":
         return self
+
+    @contextlib.contextmanager
+    def _keeping_open(self) -> Iterator[int]:
+        with self._handle_lock:  # not the monitor's, which abort needs while these calls wait
+            yield self._open_handle()
 
     def _open_handle(self) -> int:
         if self._handle.value is None:

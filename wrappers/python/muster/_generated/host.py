@@ -118,6 +118,30 @@ def muster_comm_info_initializer() -> muster_comm_info_t:
     return muster_comm_info_t(struct_size=ctypes.sizeof(muster_comm_info_t))
 
 
+class muster_lateness_t(ctypes.Structure):
+    _fields_ = (
+        ("rank", ctypes.c_int32),
+        ("rounds", ctypes.c_uint64),
+        ("waited_ns", ctypes.c_uint64),
+    )
+
+
+class muster_barrier_statistics_t(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("kind", ctypes.c_int32),
+        ("index", ctypes.c_uint32),
+        ("and_above", ctypes.c_int32),
+        ("tagged", ctypes.c_int32),
+        ("tag", ctypes.c_uint32),
+        ("rounds", ctypes.c_uint64),
+        ("waited_ns", ctypes.c_uint64),
+        ("longest_ns", ctypes.c_uint64),
+        ("last", ctypes.POINTER(muster_lateness_t)),
+        ("last_count", ctypes.c_size_t),
+    )
+
+
 class muster_window_info_t(ctypes.Structure):
     _fields_ = (
         ("window", ctypes.c_void_p),
@@ -248,6 +272,10 @@ CHECKED: dict[str, list[Any]] = {
     "muster_barriers_release": [ctypes.c_void_p],
     "muster_barriers_device": [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t],
     "muster_barriers_status_words": [ctypes.c_void_p, ctypes.c_void_p],
+    "muster_comm_enable_statistics": [ctypes.c_void_p, ctypes.c_int],
+    "muster_comm_statistics": [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p],
+    "muster_comm_clear_statistics": [ctypes.c_void_p],
+    "muster_comm_write_statistics": [ctypes.c_void_p, ctypes.c_char_p],
     "muster_buffer_allocate": [
         ctypes.c_void_p,
         ctypes.c_size_t,
