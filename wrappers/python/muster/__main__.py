@@ -1,12 +1,49 @@
 """The command line: python -m muster."""
 
 import argparse
+import gc
+import io
 import os
 import sys
+from pathlib import Path
 
 from muster import _doctor
+from muster._analysis import words
+from muster._analysis.command import ReportError, report
 from muster._errors import Error
 from muster._files import install_prefix
+
+
+def _add_report_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="where the ranks' files are")
+    parser.add_argument("--request", action="store_true", help="have running ranks write first")
+    parser.add_argument(
+        "--timeout", type=float, default=10, metavar="SECONDS", help="for --request (default: 10)"
+    )
+    parser.add_argument(
+        "--comm", default="", metavar="ID", help="a communicator's id, or its start"
+    )
+    parser.add_argument("--svg", type=Path, metavar="FILE", help="draw who waits for whom")
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="export long waits for Perfetto")
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    gc.disable()  # it would walk a large job's millions of objects again and again
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        for line in report(
+            arguments.folder,
+            comm=arguments.comm,
+            request_seconds=arguments.timeout if arguments.request else None,
+            picture=arguments.svg,
+            trace=arguments.trace,
+        ):
+            print(line, flush=True)
+    except BrokenPipeError:
+        os._exit(1)  # an orderly exit would flush the closed pipe again
+    except (OSError, ReportError) as error:
+        sys.exit(f"muster: {words.printable(str(error), 1000)}")
 
 
 def main() -> None:
@@ -21,6 +58,7 @@ def main() -> None:
     doctor.add_argument(
         "--timeout", type=float, default=60, metavar="SECONDS", help="for the trial (default: 60)"
     )
+    _add_report_options(commands.add_parser("report", help="say who holds a job up, and where"))
     arguments = parser.parse_args()
 
     if arguments.command == "prefix":
@@ -30,8 +68,10 @@ def main() -> None:
             sys.exit(str(error))
         return
     if not 0 < arguments.timeout < 1e6:
-        doctor.error("--timeout must be above 0 and below a million")
-    if not _doctor.examine(
+        commands.choices[arguments.command].error("--timeout must be above 0 and below a million")
+    if arguments.command == "report":
+        _report(arguments)
+    elif not _doctor.examine(
         mpi=arguments.mpi, transport=arguments.transport, timeout=arguments.timeout
     ):
         os._exit(1)  # a rank may be stuck inside NCCL, where an orderly exit would wait for it
