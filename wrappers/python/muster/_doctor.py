@@ -1,21 +1,19 @@
 """python -m muster doctor: what this system has, what it lacks, and what to do about that."""
 
 import functools
-import importlib
 import multiprocessing
 import os
 import queue
-import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from importlib import metadata
 from typing import Any, NamedTuple
 
 from muster import _cuda, _files, _nccl
 from muster._all_reduce import AllReduce
 from muster._comm import Comm, enable_transport
 from muster._config import Config
+from muster._doctor_tools import TOOLS
 from muster._errors import Error, UnsupportedError
 from muster._library import COLLECTIVES, collectives, library
 
@@ -57,21 +55,6 @@ def _gpus() -> str:
     return "{}; driver for CUDA {}.{}".format(text, *_cuda.driver_version())
 
 
-def _compiler(module: str, package: str, oldest: tuple[int, int], requirements: str) -> str:
-    remedy = f"pip install {requirements}"
-    try:
-        version = metadata.version(package)
-    except metadata.PackageNotFoundError:
-        raise UnsupportedError(f"not installed: {remedy}") from None
-    if tuple(map(int, re.findall(r"\d+", version))) < oldest:
-        raise UnsupportedError(f"{version} is too old: {remedy}")
-    try:
-        importlib.import_module(module)
-    except (ImportError, AttributeError) as error:
-        raise UnsupportedError(f"{version} does not load ({error}): {remedy}") from None
-    return version
-
-
 def _probe(subject: str, describe: Callable[[], object], otherwise: str = FAILED) -> Finding:
     try:
         return Finding(OK, subject, str(describe()))
@@ -85,10 +68,7 @@ def _installation() -> Iterator[Finding]:
         yield _probe("Muster", _muster_version)
         yield _probe("All-reduce", _collectives, ABSENT)
     yield _probe("GPUs", _gpus)
-    triton = ("muster.triton", "triton", (3, 6), "'triton>=3.6'")
-    numba = ("muster.numba", "numba-cuda", (0, 30), "'numba-cuda[cu13]>=0.30' 'numpy<2.5'")
-    yield _probe("Triton", lambda: _compiler(*triton), ABSENT)
-    yield _probe("Numba", lambda: _compiler(*numba), ABSENT)
+    yield from (_probe(tool, describe, ABSENT) for tool, describe in TOOLS.items())
     yield _probe("Checks", _checks)
     yield _probe("Transport", lambda: _files.find("libnccl-rma-muster.so"), ABSENT)
 
