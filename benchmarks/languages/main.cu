@@ -112,6 +112,6 @@ void measure_languages(const Job& job, Report& report) {
 
 int main(int argc, char** argv) {
   using namespace muster::bench;
-  const char* description = "Times the LSA barrier from the templates and from each other language.";
+  const char* description = "Times the LSA barrier from the templates and each other language.";
   return run(argc, argv, "languages", description, measure_languages);
 }

@@ -27,6 +27,7 @@ CONTENTS = (
     "lib/libmuster_device_checked_lto.fatbin",
     "include/muster/muster.cuh",
     "include/muster_device.h",
+    "include/muster/constants.h",
     "share/doc/muster/LICENSE",
     "share/doc/muster/LICENSE.NCCL",
     "share/doc/muster/NOTICE",
@@ -35,6 +36,11 @@ LOAD = """
 from muster import _library
 _library.library()
 print(open("/proc/self/maps").read())
+"""
+LINK = """
+import muster.nvrtc
+source = "#include <muster_device.h>\\n__global__ void k() { muster_launch_dependents(); }"
+print(muster.nvrtc.cubin(source, architecture=90)[1:4].decode())
 """
 
 
@@ -82,7 +88,7 @@ class Pip(FromGit):
         shutil.rmtree(SOURCE / "dist/from_git", ignore_errors=True)
         shutil.copytree(cls.target, SOURCE / "dist/from_git")
         shutil.copy(cls.wheel, SOURCE / "dist")
-        run(*pip, "install", f"{cls.wheel}[nccl]", "nvidia-nccl-cu13==2.30.7")
+        run(*pip, "install", f"{cls.wheel}[nccl,nvrtc,cute]", "nvidia-nccl-cu13==2.30.7")
         (cls.site,) = cls.folder.glob("venv/lib/python*/site-packages")
 
     def user(self):
@@ -106,6 +112,12 @@ class Pip(FromGit):
         prefix = self.check_package(user, self.site)
         user.check_find_package(prefix)
         user.check_pkg_config(prefix)
+
+    def test_the_wheel_serves_nvrtc_and_the_cute_dsl(self):
+        user = self.user()
+        self.assertEqual(user.run(self.python, "-c", LINK).strip(), "ELF")
+        names = user.run(self.python, "-c", "import muster.cute as mc; print(mc.__all__)")
+        self.assertIn("LsaBarrier", names)
 
     def test_the_wheel_carries_both_licences(self):
         (nccls,) = self.site.glob("nvidia_nccl_*.dist-info/licenses/License.txt")

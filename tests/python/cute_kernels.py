@@ -224,6 +224,8 @@ def main():
     for architecture in arguments.architectures:
         cubins[f"sm_{architecture}/example"] = compile_example(architecture).cubin
         for kernel in (*WITHOUT_A_STACK, mail, hierarchical_rounds):
+            if kernel is helped_rounds and architecture < 90:
+                continue  # the DSL's mbarrier_arrive does not compile there
             compiled = compile_cute(kernel, SIGNATURE, architecture, THREADS)
             cubins[f"sm_{architecture}/{kernel.__name__}"] = compiled.cubin
     with zipfile.ZipFile(arguments.output, "w") as archive:

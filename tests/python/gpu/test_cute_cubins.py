@@ -73,6 +73,12 @@ def run(comm, world, launch):
     return run
 
 
+@pytest.fixture
+def sm_90(comm):
+    if torch.cuda.get_device_capability() < (9, 0):
+        pytest.skip("needs sm_90")
+
+
 def test_an_lsa_barrier_orders_stores_in_one_step_or_two(run):
     assert run("lsa_rounds", 2) == {2 * ROUNDS}
 
@@ -87,9 +93,7 @@ def test_a_grid_barrier_orders_every_ctas_stores(run):
     assert run("grid_rounds", grid=4) == {ROUNDS}
 
 
-def test_a_cluster_arrives_once(run):
-    if torch.cuda.get_device_capability() < (9, 0):
-        pytest.skip("needs sm_90")
+def test_a_cluster_arrives_once(run, sm_90):
     assert run("cluster_rounds", cluster=2) == {ROUNDS}
 
 
@@ -111,7 +115,7 @@ def test_a_timeout_names_the_late_rank_and_can_be_resumed(comm, world, rows, lau
     assert set(rows.tensor()[1, :THREADS].tolist()) == {muster.StatusCode.OK}
 
 
-def test_a_helper_warp_serves_on_either_cue(run):
+def test_a_helper_warp_serves_on_either_cue(run, sm_90):
     assert run("helped_rounds", 2) == {2 * ROUNDS}
 
 
