@@ -17,7 +17,15 @@ muster_add_example(example_all_reduce 04_all_reduce/main.cpp)
 target_link_libraries(example_all_reduce PRIVATE muster::collectives)
 muster_add_example(example_mixture_of_experts 08_mixture_of_experts/main.cu)
 muster_add_example(example_helper_warp 09_helper_warp/main.cu)
-muster_add_example(example_slow_rank 13_slow_rank/main.cu)
+
+add_executable(example_slow_rank 13_slow_rank/main.cu)
+target_link_libraries(example_slow_rank PRIVATE muster_example_support)
+if(MUSTER_BUILD_TESTS AND MUSTER_HAVE_PYTHON)
+  add_test(NAME example_slow_rank COMMAND ${MUSTER_RUN_PYTHON} ${MUSTER_PYTHON}
+           ${PROJECT_SOURCE_DIR}/tests/python/slow_rank.py $<TARGET_FILE:example_slow_rank>)
+  set_tests_properties(example_slow_rank PROPERTIES LABELS gpu RESOURCE_LOCK gpu
+                       SKIP_REGULAR_EXPRESSION "this host has no GPU")
+endif()
 
 if(MUSTER_BUILD_BITCODE)
   muster_add_kernel(c_all_reduce SOURCE 03_c_kernel/all_reduce.c)
