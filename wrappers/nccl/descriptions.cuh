@@ -29,18 +29,22 @@ class LsaDescription {
         rank_(view.rank) {}
 
   MUSTER_DEVICE detail::GpuLsaProtocol protocol() const {
-    return detail::GpuLsaProtocol({size_ != 0,
-                                   multicast_ != nullptr,
-                                   size_,
-                                   rank_,
-                                   static_cast<int>(world_rank_),
-                                   static_cast<int>(world_stride_),
-                                   peer_stride_ * peer_stride_unit,
-                                   inbox_,
-                                   multicast_,
-                                   inbox_ + epoch_offset_,
-                                   inbox_ + note_offset_,
-                                   {monitor_, nullptr, label(detail::WaitKind::lsa, index_)}});
+    return detail::GpuLsaProtocol(view(detail::WaitKind::lsa));
+  }
+
+  MUSTER_DEVICE detail::LsaView view(detail::WaitKind kind) const {
+    return {size_ != 0,
+            multicast_ != nullptr,
+            size_,
+            rank_,
+            static_cast<int>(world_rank_),
+            static_cast<int>(world_stride_),
+            peer_stride_ * peer_stride_unit,
+            inbox_,
+            multicast_,
+            inbox_ + epoch_offset_,
+            inbox_ + note_offset_,
+            {monitor_, nullptr, label(kind, index_)}};
   }
 
  private:
@@ -75,15 +79,30 @@ struct GinDescription {
   }
 };
 
-struct HierarchicalDescription {
-  const ncclDevComm* comm;
-  detail::HierarchicalView view;
+class HierarchicalDescription {
+ public:
+  MUSTER_DEVICE HierarchicalDescription(const ncclDevComm* comm,
+                                        const detail::HierarchicalView& view)
+      : comm_(comm),
+        inner_(view.inner),
+        has_gin_(view.has_gin),
+        outer_(view.outer),
+        senders_(view.senders) {}
 
   MUSTER_DEVICE
   detail::HierarchicalProtocol<detail::Gpu, detail::NcclNetwork, detail::WeakSignals::flush>
   protocol() const {
-    return {detail::NcclNetwork(*comm), view};
+    const detail::HierarchicalView view{inner_.view(detail::WaitKind::hierarchical), has_gin_,
+                                        outer_, senders_};
+    return {detail::NcclNetwork(*comm_), view.reported_as(view.inner.site)};
   }
+
+ private:
+  const ncclDevComm* comm_;
+  LsaDescription inner_;
+  bool has_gin_;
+  detail::GinView outer_;
+  detail::GinView senders_;
 };
 
 }  // namespace muster::compat
