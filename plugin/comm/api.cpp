@@ -219,14 +219,7 @@ muster_result_t muster_comm_statistics(muster_comm_t* comm,
     thread_local std::vector<muster_barrier_statistics_t> plain;
     need(barriers, "barriers") = nullptr;
     need(count, "count") = 0;
-    std::optional<Readings> fresh = need(comm, "comm").statistics().read(std::chrono::seconds(10));
-    if (!fresh) {
-      throw Failure(
-          MUSTER_ERROR_CUDA,
-          "cannot read the statistics: for 10 s the copy has queued behind a call that "
-          "waits for the GPU. Ask roll_call, which needs no GPU, whether a wait has stalled");
-    }
-    readings = std::move(fresh->barriers);
+    readings = need(comm, "comm").statistics().read(std::chrono::seconds(10)).barriers;
     plain.resize(readings.size());
     std::ranges::transform(readings, plain.begin(), &BarrierReading::plain);
     *barriers = plain.data();

@@ -87,6 +87,7 @@ void muster_barriers::publish(const Plan& plan, const muster::detail::Topology& 
   attachment_.world.outer.multicast_records = reinterpret_cast<char*>(notice);
   const DeviceImage image{attachment_, nccl};
   upload(image_, &image, sizeof image);
+  check(cudaStreamSynchronize(stream_), "copy the communicator to the device");  // see table_word()
 }
 
 std::uint64_t* muster_barriers::table_word() const {

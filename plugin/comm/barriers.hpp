@@ -33,7 +33,8 @@ struct muster_barriers {
   muster_window_info_t storage() const { return window_.describe(multimem_); }
   const muster::detail::Attachment& attachment() const { return attachment_; }
   std::uint64_t device_handle() const { return reinterpret_cast<std::uintptr_t>(image_); }
-  /// Where kernels look for their table of statistics. publish() switches them off.
+  /// Where kernels look for their table of statistics. Once publish() has zeroed it, any stream may
+  /// write it.
   std::uint64_t* table_word() const;
 
   std::optional<muster::host::Isolation> isolation;

@@ -92,7 +92,7 @@ void muster_comm::attach(const muster_config_t* config) {
   exchange_->agree("attach", [&] {
     loaded();
     publish();
-    statistics_.emplace(device(), exchange_->stream(), position_.size);
+    statistics_.emplace(device(), position_.size);
     statistics_->add("", agreed.barriers, own_barriers().table_word());
     statistics_->enable(asked.enabled);
     scribe_.emplace(Scribe::Author{exchange_->id(), position_.rank, position_.size}, *monitor_,

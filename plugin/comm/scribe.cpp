@@ -92,11 +92,13 @@ void Scribe::write(const char* reason, const fs::path& folder) {
     file.stalls.push_back({stall, name});
   }
   try {
-    if (auto fresh = statistics_.read(period)) readings_ = std::move(*fresh);
-  } catch (const Failure& error) {  // a kernel has crashed, and the rest is worth all the more
+    file.readings = statistics_.read(period);
+  } catch (
+      const Failure& error) {  // the GPU has hung or crashed, so the rest is worth all the more
     if (file.failure.empty()) file.failure = error.what();
+    file.write(folder);
+    throw;
   }
-  file.readings = readings_;
   file.write(folder);
 }
 

@@ -50,7 +50,6 @@ class Scribe {
   std::filesystem::file_time_type request_;  ///< the last one answered
   std::recursive_mutex mutex_;
   std::vector<muster_stall_t> stalls_;
-  Readings readings_;  ///< the latest that could be had
   bool complained_ = false;
   std::jthread watcher_;
 };

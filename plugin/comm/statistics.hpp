@@ -19,13 +19,15 @@ namespace muster::host {
 /// ended.
 class Statistics {
  public:
-  /// No kernel of the caller's runs in `stream`.
-  Statistics(int device, cudaStream_t stream, int ranks)
-      : device_(device), stream_(stream), ranks_(ranks) {}
+  Statistics(int device, int ranks) : device_(device), ranks_(ranks) {}
+  ~Statistics();
+  Statistics(const Statistics&) = delete;
+  Statistics& operator=(const Statistics&) = delete;
 
   /// `word` is where a set of barriers' kernels look for their table. Sets of one name share a
   /// table, which outlasts them.
   void add(const std::string& name, int barriers, std::uint64_t* word);
+  /// Precondition: a SetUpScope.
   void remove(std::uint64_t* word);
 
   void enable(bool enabled);
@@ -33,8 +35,8 @@ class Statistics {
   /// How long they have been on, since they were last cleared.
   double seconds() const;
 
-  /// Nothing if the copy takes longer: it can queue behind calls that wait for a stalled kernel.
-  std::optional<Readings> read(std::chrono::milliseconds patience);
+  /// Throws if the copy takes longer: it can queue behind calls that wait for a stalled kernel.
+  Readings read(std::chrono::milliseconds patience);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -43,7 +45,7 @@ class Statistics {
     std::string name;
     std::uint32_t last_index;
     std::set<std::uint64_t*> words;
-    StreamMemory memory;  ///< from when statistics were first on
+    StreamMemory memory;
   };
 
   // These three need the lock and a SetUpScope.
@@ -55,8 +57,8 @@ class Statistics {
   Readings copy_out() const;
 
   int device_;
-  cudaStream_t stream_;
   int ranks_;
+  Stream stream_;  ///< from when statistics were first on, as is each sheet's memory
   mutable std::mutex mutex_;
   std::list<Sheet> sheets_;
 
@@ -65,7 +67,7 @@ class Statistics {
   Clock::duration earlier_{};
 
   std::mutex reader_mutex_;
-  std::future<Readings> reader_;  ///< last, so that it ends first
+  std::future<Readings> reader_;
 };
 
 }  // namespace muster::host

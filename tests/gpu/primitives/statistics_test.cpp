@@ -127,7 +127,8 @@ std::string file_with(const fs::path& folder, int rank, const std::string& text)
   for (int look = 0; look < 100 && content.str().find(text) == std::string::npos; ++look) {
     std::this_thread::sleep_for(50ms);
     content = {};
-    for (const fs::path path : fs::directory_iterator(folder)) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      const fs::path& path = entry.path();
       if (path.string().ends_with("-rank" + std::to_string(rank) + ".jsonl"))
         content << std::ifstream(path).rdbuf();
     }
@@ -138,7 +139,10 @@ std::string file_with(const fs::path& folder, int rank, const std::string& text)
 TEST(Statistics, AStallMakesEveryRankWriteAndOutlastsTheAbort) {
   const fs::path folder = fs::path(testing::TempDir()) / ("waits-" + std::to_string(getpid()));
   const char* stall = R"({"record":"stall","name":"stuck","kind":"grid","index":0,)";
-  const char* rounds = R"("name":"stuck","kind":"grid","index":0,"and_above":false,"rounds":8,)";
+  const auto rounds = [](int rank) {
+    return R"("name":"stuck","kind":"grid","index":0,"and_above":false,"rounds":)" +
+           std::string(rank == late ? "8," : "9,");
+  };
   setenv("MUSTER_STATISTICS_FOLDER", folder.c_str(), 1);
   run_apart({.stall_seconds = 0.05, .print_stalls = false, .gin_reserved_signals = 256},
             [&](Rig& rig) {
@@ -150,14 +154,14 @@ TEST(Statistics, AStallMakesEveryRankWriteAndOutlastsTheAbort) {
               if (rig.rank != late) rig.start();
               const char* news = rig.rank == late ? R"("reason":"request")" : stall;
               EXPECT_THAT(file_with(folder, rig.rank, news),
-                          testing::AllOf(HasSubstr(news), HasSubstr(rounds)));
+                          testing::AllOf(HasSubstr(news), HasSubstr(rounds(rig.rank))));
               rig.rendezvous();
               rig.comm.abort();
             });
   unsetenv("MUSTER_STATISTICS_FOLDER");
   EXPECT_THAT(file_with(folder, 0, R"("reason":"exit")"),
               testing::AllOf(HasSubstr(R"("reason":"exit")"), HasSubstr(stall),
-                             HasSubstr(R"("late_rank":1,)"), HasSubstr(rounds)));
+                             HasSubstr(R"("late_rank":1,)"), HasSubstr(rounds(0))));
   fs::remove_all(folder);
 }
 
