@@ -67,7 +67,7 @@ inline lead() {
 }
 
 /* Each atomic sequence is one access to the baton. A follower gives up only after a leader has. */
-inline lead() {
+inline cross() {
   do
   :: atomic { !needs_network(fence_of(number)) -> break }
   :: atomic { needs_network(fence_of(number)) && has_crossed(number) -> read_baton(); break }

@@ -85,10 +85,10 @@ def test_a_loop_over_peers_is_pipelined_unless_it_holds_a_grid_barrier():
 
 
 @pytest.mark.parametrize("ranks", [2, 8])
-def test_the_fused_gemm_pipelines_on_each_side_of_its_wait(ranks, example, assert_inlined):
+def test_the_fused_gemm_waits_within_its_pipeline_before_it_fetches(ranks, example, assert_inlined):
     kernel = example("05_triton/all_gather_gemm.py")["all_gather_gemm"]
     steps, compiled = schedule(kernel, [*["i64"] * 3, *["*bf16"] * 3, "*i32", ranks])
-    loop = [*["prefetch"] * 4, "dot", *["prefetch"] * 2]
-    assert steps == ["load", *loop, "wait", *loop]
+    tile = ["prefetch", "prefetch"]
+    assert steps == ["load", *tile, *tile, "wait", "dot", *tile]
     assert_moves_16_bytes_at_a_time(compiled)
     assert_inlined(compiled)
