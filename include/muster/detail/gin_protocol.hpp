@@ -18,6 +18,7 @@
 
 #include <cstdint>
 
+#include "muster/detail/gin_drain.hpp"
 #include "muster/detail/gin_schedule.hpp"
 #include "muster/detail/round.hpp"
 #include "muster/detail/spin.hpp"
@@ -25,18 +26,6 @@
 #include "muster/detail/prologue.hpp"
 
 namespace muster::detail {
-
-/// The GIN contexts that a session covers.
-struct Contexts {
-  int first;
-  int count;  ///< 0 where the choice is out of range
-
-  MUSTER_HOST_DEVICE static constexpr Contexts choose(GinContext choice, int available) {
-    if (choice == GinContext::all) return {0, available};
-    const int context = static_cast<int>(choice);
-    return {context, context >= 0 && context < available ? 1 : 0};
-  }
-};
 
 /// The window that holds a communicator's barriers.
 struct Storage {
@@ -62,30 +51,6 @@ struct GinView {
   std::uint64_t* tags = nullptr;
   const Storage* storage = nullptr;
 };
-
-/// Waits until the calling thread's share of this rank's gets has landed and its puts have left.
-/// The shares are dealt from the coop's last thread down, so that they overlap with the polls,
-/// which are dealt from the first thread up.
-template <class Machine, class Coop, class Network>
-MUSTER_DEVICE Status drain(const Coop& coop, const Network& network, Contexts contexts,
-                           const MonitorPage* monitor, const Deadline<Machine>& deadline) {
-  // NCCL's flush ends on abort as if it had succeeded, but only after 10,000 polls. The abort flag
-  // is slow to read, so only a flush that took long is checked.
-  constexpr std::uint64_t suspicious_nanoseconds = 50'000;
-  const Members connected = network.connected();
-  MUSTER_ROLLED
-  for (int item = coop.size() - 1 - coop.rank(); item < contexts.count * connected.size;
-       item += coop.size()) {
-    const int rank = connected.world_rank(item % connected.size);
-    const std::uint64_t start = Machine::nanoseconds();
-    const bool done = network.flush(contexts.first + item / connected.size, rank, deadline);
-    if (Machine::nanoseconds() - start > suspicious_nanoseconds && is_aborted<Machine>(monitor)) {
-      return StatusCode::aborted;
-    }
-    if (!done) return {StatusCode::timed_out, rank};
-  }
-  return {};
-}
 
 /// Posts a notice to the ranks beyond the LSA team. It waits for none, since some may be dead.
 template <class Machine, class Network>
