@@ -58,11 +58,21 @@ else()
   message(NOTICE "${_nccl_terms} ${_remedy}")
   install(CODE "message(WARNING [[${_nccl_terms} ${_remedy}]])")
 endif()
-file(CONFIGURE OUTPUT ${_staging}/NOTICE CONTENT [[
-Muster is licensed under Apache-2.0: see LICENSE.
+# DOCA's licence asks for its text beside binaries, and NCCL's packages have that only in headers.
+file(READ ${NCCL_INCLUDE_DIR}/nccl_device/gin/gdaki/doca_gpunetio/doca_gpunetio_device.h _doca)
+string(FIND "${_doca}" "*/" _end)
+string(SUBSTRING "${_doca}" 0 ${_end} _doca)
+string(REGEX REPLACE "\n \\* ?" "\n" _doca "${_doca}")
+string(REPLACE "/*\n" "" _doca "${_doca}")
+string(STRIP "${_doca}" _doca)
+file(CONFIGURE OUTPUT ${_staging}/LICENSE.DOCA CONTENT "@_doca@\n" @ONLY)
+list(APPEND _licenses ${_staging}/LICENSE.DOCA)
 
-Its libraries hold code compiled from the headers of NCCL ${NCCL_VERSION}, and libmuster_nccl_device.bc
-holds NCCL's bitcode. That code is copyright NVIDIA Corporation and NCCL's other contributors.
+file(READ ${PROJECT_SOURCE_DIR}/NOTICE _notice)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/NOTICE)
+file(CONFIGURE OUTPUT ${_staging}/NOTICE CONTENT [[
+${_notice}
+This build used NCCL ${NCCL_VERSION} and CUDA ${CUDAToolkit_VERSION}.
 ${_nccl_terms}
 ]])
 install(FILES ${_licenses} TYPE DOC)

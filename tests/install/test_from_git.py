@@ -29,6 +29,7 @@ CONTENTS = (
     "include/muster_device.h",
     "include/muster/constants.h",
     "share/doc/muster/LICENSE",
+    "share/doc/muster/LICENSE.DOCA",
     "share/doc/muster/LICENSE.NCCL",
     "share/doc/muster/NOTICE",
 )
@@ -130,3 +131,5 @@ class Pip(FromGit):
             ):
                 for name, original in texts.items():
                     self.assertEqual(wheel.read(f"{folder}/{name}"), original.read_bytes())
+                self.assertIn((SOURCE / "NOTICE").read_bytes(), wheel.read(f"{folder}/NOTICE"))
+                self.assertIn(b"BSD-3-Clause", wheel.read(f"{folder}/LICENSE.DOCA"))

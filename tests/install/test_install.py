@@ -40,10 +40,31 @@ class Prefix:
         nccls = notice.with_name("LICENSE.NCCL")
         if NCCL_LICENSE:
             self.assertEqual(nccls.read_bytes(), Path(NCCL_LICENSE).read_bytes())
-            self.assertIn(nccls.name, notice.read_text())
+            self.assertIn(f"package is in {nccls.name}", notice.read_text())
         else:
             self.assertFalse(nccls.exists())
             self.assertIn("licence text was not found", notice.read_text())
+
+    def test_its_notice_is_the_projects_and_comes_with_docas_terms(self):
+        (notice,) = self.prefix.glob("**/NOTICE")
+        self.assertTrue(notice.read_text().startswith((SOURCE / "NOTICE").read_text()))
+        terms = notice.with_name("LICENSE.DOCA").read_text()
+        self.assertRegex(terms, r"(?s)^SPDX.*NVIDIA.*in binary form.*SUCH DAMAGE\.\n$")
+
+    def test_its_notice_names_each_library_that_holds_the_cuda_runtime(self):
+        libraries = {path.name.partition(".")[0] + ".so" for path in self.prefix.glob("**/lib*.so*")
+                     if b"cudaErrorInvalidValue" in path.read_bytes()}  # fmt: skip
+        self.assertIn("libmuster.so", libraries)
+        (paragraph,) = (p for p in (SOURCE / "NOTICE").read_text().split("\n\n") if "runtime" in p)
+        self.assertEqual(set(re.findall(r"lib[\w-]+\.so", paragraph)), libraries)
+
+    def test_its_notice_names_each_holder_of_copyright_in_nccls_headers(self):
+        headers = Path(os.environ["NCCL_ROOT"]) / "include/nccl_device"
+        text = "".join((headers / name).read_text() for name in files(headers))
+        holders = set(re.findall(r"Copyright (?:\(c\) )?[-0-9, ]*([A-Za-z]+)", text))
+        self.assertIn("NVIDIA", holders)
+        for holder in holders:
+            self.assertIn(holder, (SOURCE / "NOTICE").read_text())
 
     def test_nothing_leads_back_to_the_checkout_or_the_build(self):
         check_nothing_names([SOURCE, BUILD, self.folder / "first"], self.prefix)
