@@ -238,6 +238,9 @@ typedef struct muster_config_t {
   int32_t final_timeouts;       /* any failure ends every rank's waits, until muster_comm_reset */
   int32_t gin_reserved_signals; /* for muster_comm_reserve to draw on */
   int64_t grid_barriers;        /* indices for grid barriers, on each hierarchy */
+  /* For backends with few GIN signals. Rounds over the network take more steps, `gin_fan_out` is
+   * not used, and on a built-in team a GinBarrier has index 0 alone. */
+  int64_t gin_compact;
 } muster_config_t;
 
 /* clang-format off */
@@ -246,7 +249,7 @@ typedef struct muster_config_t {
    /*barriers=*/64, /*stream_barriers=*/1, /*multimem=*/0,                                     \
    MUSTER_GIN_AUTOMATIC, /*gin_contexts=*/1, /*gin_signals=*/0, /*gin_fan_out=*/16,            \
    /*gin_strong_signals=*/1, /*print_stalls=*/1, /*stall_seconds=*/30.0, NULL, 0, NULL, 0,     \
-   /*final_timeouts=*/0, /*gin_reserved_signals=*/0, /*grid_barriers=*/1}
+   /*final_timeouts=*/0, /*gin_reserved_signals=*/0, /*grid_barriers=*/1, /*gin_compact=*/0}
 /* clang-format on */
 
 typedef struct muster_comm_info_t {

@@ -222,6 +222,7 @@ struct Config {
   bool final_timeouts = false;     ///< any failure ends every rank's waits, until Comm::reset()
   int gin_reserved_signals = 0;    ///< for Comm::reserve to draw on
   int grid_barriers = 1;           ///< indices for grid barriers, on each hierarchy
+  bool gin_compact = false;        ///< few GIN signals, for more steps: see muster_config_t
 };
 
 /// `count` 32-bit words of this rank's device memory.
@@ -528,6 +529,7 @@ class Comm : public Monitor {
     plain.final_timeouts = config.final_timeouts ? 1 : 0;
     plain.gin_reserved_signals = config.gin_reserved_signals;
     plain.grid_barriers = config.grid_barriers;
+    plain.gin_compact = config.gin_compact ? 1 : 0;
     plain.teams = teams.data();
     plain.team_count = teams.size();
     plain.hierarchies = hierarchies.data();

@@ -13,7 +13,7 @@ namespace muster::host {
 // caller's garbage. So these name each struct's last field, which must end where the struct does.
 // For the same reason no field may go into a gap between released ones.
 static_assert(sizeof(muster_config_t) ==
-              offsetof(muster_config_t, grid_barriers) + sizeof(std::int64_t));
+              offsetof(muster_config_t, gin_compact) + sizeof(std::int64_t));
 static_assert(sizeof(muster_status_report_t) ==
               offsetof(muster_status_report_t, message) + sizeof(void*));
 static_assert(sizeof(muster_comm_info_t) ==

@@ -9,6 +9,7 @@
 namespace muster::host {
 namespace {
 
+using detail::GinStep;
 using detail::Members;
 using Shape = muster_team_shape_t;
 
@@ -52,7 +53,8 @@ class Planner {
   int signals() const {
     // NCCL's proxy carries a signal's number in 24 bits.
     require(position_.gin == MUSTER_GIN_NONE || signals_ <= 1 << 24, "these settings need ",
-            signals_, " GIN signals, and GIN has ", 1 << 24, ": ask for fewer barriers or teams");
+            signals_, " GIN signals, and GIN has ", 1 << 24, ": ask for fewer barriers or teams",
+            config_.gin_compact != 0 ? "" : ", or turn the setting 'gin_compact' on");
     return static_cast<int>(signals_);
   }
 
@@ -63,25 +65,30 @@ class Planner {
     return first;
   }
 
-  detail::TeamRecord team(const Shape& shape, int barriers, bool with_lsa = true,
-                          bool with_gin = true) {
+  /// With so many indices of each kind. `inner_size` is that of a hierarchy around an outer team.
+  detail::TeamRecord team(const Shape& shape, int lsa_barriers, int gin_barriers,
+                          int inner_size = 1) {
     detail::TeamRecord record{};
     const std::optional<Members> members = team_of(shape, position_.rank, position_.size);
-    const bool has_lsa = with_lsa && shape.size <= position_.lsa_size;
-    const bool has_gin = with_gin && connects(shape);
-    bytes_ += detail::TagRecord::bytes(shape.size) * barriers * (int{has_lsa} + int{has_gin});
+    const bool has_lsa = lsa_barriers > 0 && shape.size <= position_.lsa_size;
+    const bool has_gin = gin_barriers > 0 && connects(shape);
+    bytes_ += detail::TagRecord::bytes(shape.size) *
+              ((has_lsa ? lsa_barriers : 0) + (has_gin ? gin_barriers : 0));
     if (storage_.first_peer != nullptr && (has_lsa || has_gin)) {
       record.records = static_cast<char*>(storage_.first_peer) +
                        storage_.lsa_rank * storage_.peer_stride + bytes_;
     }
     if (has_lsa) {
-      if (members && within_lsa_team(*members)) place(record, shape, bytes_, barriers);
-      bytes_ += std::size_t{detail::LsaRecord::bytes(shape.size)} * barriers;
+      if (members && within_lsa_team(*members)) place(record, shape, bytes_, lsa_barriers);
+      bytes_ += std::size_t{detail::LsaRecord::bytes(shape.size)} * lsa_barriers;
     }
     if (has_gin) {
-      record.signals =
-          reserve(detail::GinStep::signal_count(shape.size, config_.gin_fan_out), barriers);
-      record.gin_barriers = barriers;
+      const bool compact = config_.gin_compact != 0;
+      record.signals = reserve(compact ? GinStep::compact_signal_count(inner_size, shape.size)
+                                       : GinStep::signal_count(shape.size, config_.gin_fan_out),
+                               gin_barriers);
+      if (compact) record.signals.shape |= detail::Signals::compact_bit;
+      record.add_gin_indices(gin_barriers);
     }
     if (!members) return {};
     record.size = members->size;
@@ -93,14 +100,17 @@ class Planner {
 
   detail::HierarchyRecord hierarchy(const Shape& inner, const Shape& outer, int barriers,
                                     int grids = 0, int lsa_grids = 0) {
-    detail::HierarchyRecord record{team(inner, barriers + grids, true, false)};
+    detail::HierarchyRecord record{team(inner, barriers + grids, 0)};
     bytes_ += detail::GridRecord::bytes(inner.size) * (grids + lsa_grids);
-    record.outer = team(outer, barriers + grids, false, true);
-    if (position_.gin == MUSTER_GIN_FULL && inner.size > 1) {
-      record.all_signals = reserve(std::int64_t{inner.size} * outer.size, barriers + grids);
+    const bool all_put = position_.gin == MUSTER_GIN_FULL && inner.size > 1;
+    record.outer = team(outer, 0, barriers + grids, all_put ? inner.size : 1);
+    if (all_put) {
+      record.all_signals = config_.gin_compact != 0
+                               ? record.outer.signals
+                               : reserve(std::int64_t{inner.size} * outer.size, barriers + grids);
     }
     if (record.inner.lsa_barriers != 0) record.inner.lsa_barriers = barriers;
-    if (record.outer.gin_barriers != 0) record.outer.gin_barriers = barriers;
+    if (record.outer.gin_indices() != 0) record.outer.add_gin_indices(-grids);
     record.set_grid_barriers(grids);
     return record.inner.size > 0 && record.outer.size > 0 ? record : detail::HierarchyRecord{};
   }
@@ -165,7 +175,7 @@ class Planner {
 };
 
 Plan lay_out(Planner& planner, const Settings& settings, const Position& position, int barriers,
-             int grid_barriers, int stream_barriers) {
+             int grid_barriers, int stream_barriers, bool whole_rail = false) {
   require(position.size <= Status::max_ranks, "the communicator has ", position.size,
           " ranks, and Muster serves ", Status::max_ranks);
   const Shape lsa{position.lsa_size, 1, MUSTER_TEAM_REPEATED};
@@ -177,7 +187,12 @@ Plan lay_out(Planner& planner, const Settings& settings, const Position& positio
   }
 
   Plan plan{.barriers = barriers};
-  for (const Shape& shape : shapes) plan.teams.push_back(planner.team(shape, barriers));
+  for (int team = 0; team < std::ssize(shapes); ++team) {
+    // The compact layout spares its signals for the teams that somebody has asked for.
+    const bool asked_for = team >= MUSTER_TEAM_DECLARED || (whole_rail && team == MUSTER_TEAM_RAIL);
+    const int gin_barriers = settings.config.gin_compact == 0 || asked_for ? barriers : 1;
+    plan.teams.push_back(planner.team(shapes[team], barriers, gin_barriers));
+  }
   plan.hierarchies.push_back(planner.hierarchy(lsa, rail, barriers, grid_barriers, grid_barriers));
   for (std::size_t number = 0; number < settings.hierarchies.size(); ++number) {
     const auto [inner, outer] = settings.hierarchies[number];
@@ -226,10 +241,22 @@ Plan Plan::isolate(const Settings& settings, Position position, int count,
   position.gin = crosses ? MUSTER_GIN_RAIL : MUSTER_GIN_NONE;
   const Settings undeclared{.config = settings.config};
   Planner planner(undeclared, position, storage, 0);
-  Plan plan = lay_out(planner, undeclared, position, count, 0, 0);
+  Plan plan = lay_out(planner, undeclared, position, count, 0, 0, /*whole_rail=*/true);
   plan.reset_signal = planner.set_signals_aside(1);
   plan.first_pool_signal = plan.signals = planner.signals();
   return plan;
+}
+
+void require_signals_fit(const Settings& settings, const Position& position, const Plan& plan,
+                         int limit, std::string_view backend) {
+  if (plan.signals <= limit) return;
+  throw Failure(MUSTER_ERROR_UNSUPPORTED, plan.barriers, " barriers on ", position.size,
+                " ranks need ", plan.signals, " GIN signals on each context, and ", backend,
+                " has room for ", limit, ": ",
+                settings.config.gin_compact != 0
+                    ? "ask"
+                    : "turn the setting 'gin_compact' on, and if that is not enough ask",
+                " for fewer barriers, declared teams, contexts or signals of your own");
 }
 
 }  // namespace muster::host

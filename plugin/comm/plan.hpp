@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "muster/detail/attachment.hpp"
@@ -44,5 +45,9 @@ struct Plan {
   int reset_signal;       ///< with GIN, the one that a reset has to itself
   int first_pool_signal;  ///< from here to `signals`, they are for reservations
 };
+
+/// Throws, with the remedy, if the plan has more signals than `backend`'s `limit`.
+void require_signals_fit(const Settings& settings, const Position& position, const Plan& plan,
+                         int limit, std::string_view backend);
 
 }  // namespace muster::host

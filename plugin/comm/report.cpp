@@ -22,11 +22,23 @@ struct Facts {
   const Subject& subject;
 };
 
+const char* further_needs_of_gin(const Facts& facts) {
+  if (facts.report.kind == MUSTER_WAIT_LSA) return "";
+  if (facts.report.team < 0) {
+    return ". On NCCL's handles, the kernel's NCCL headers must know the GIN backend, and on EFA "
+           "from NCCL 2.32.6 on a handle has too few signals: attach a Comm";
+  }
+  return facts.subject.gin_compact
+             ? ". With 'gin_compact', build the kernel against a Muster that has that setting"
+             : "";
+}
+
 std::string unusable_barrier(const Facts& facts) {
   const auto& [report, first, second, subject] = facts;
   if (report.team < 0 && subject.barriers == 0) {
     return "NCCL's handle lacks this index, or its team or GIN context is unusable. Check the "
-           "counts and teams that the ncclDevComm was made with";
+           "counts and teams that the ncclDevComm was made with" +
+           std::string(further_needs_of_gin(facts));
   }
   if (report.kind == MUSTER_WAIT_GRID && subject.isolated)
     return "isolated barriers have no grid barriers. Use the communicator's, or a reservation's";
@@ -42,6 +54,12 @@ std::string unusable_barrier(const Facts& facts) {
                 subject.name.empty() ? "Raise the setting 'barriers'" : "Reserve more",
                 ", or launch fewer CTAs");
   }
+  const bool has_one_index = report.team >= 0 && report.team < MUSTER_TEAM_DECLARED &&
+                             !(subject.isolated && report.team == MUSTER_TEAM_RAIL);
+  if (subject.gin_compact && report.kind == MUSTER_WAIT_GIN && has_one_index && report.index > 0) {
+    return "with the setting 'gin_compact', a built-in team has only index 0 of GinBarrier. Use a "
+           "Barrier, or declare the team";
+  }
   const char* needs = report.kind == MUSTER_WAIT_LSA
                           ? "lie within one LSA team (across them, use a Barrier)"
                           : "be connected by GIN where it needs the network (see the setting "
@@ -50,7 +68,7 @@ std::string unusable_barrier(const Facts& facts) {
   return join(report.team < 0 ? "its handle lacks this index, or " : "",
               "its team or context is unusable. The team must have been declared, hold this rank, "
               "and ",
-              needs, ". With multimem, compile for sm_90 or later");
+              needs, ". With multimem, compile for sm_90 or later", further_needs_of_gin(facts));
 }
 
 std::string unusable_signal(const Facts& facts) {
@@ -58,7 +76,8 @@ std::string unusable_signal(const Facts& facts) {
     return join("signal ", facts.first, " is beyond the limit of ", facts.subject.gin_signals,
                 " signals. Raise the setting 'gin_signals'");
   }
-  return "raising a signal needs strong signals. Turn the setting 'gin_strong_signals' on";
+  return "raising a signal needs strong signals: turn the setting 'gin_strong_signals' on. On EFA "
+         "it needs none, but a value below 2^30";
 }
 
 std::string why_refused(const Facts& facts) {

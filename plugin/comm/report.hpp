@@ -20,6 +20,7 @@ struct Subject {
   bool final_timeouts = false;
   std::uint32_t grid_barriers = 0;
   bool isolated = false;  ///< then flags and signals are its own too, and its name may repeat
+  bool gin_compact = false;
 };
 
 struct Report {

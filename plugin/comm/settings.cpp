@@ -85,6 +85,7 @@ std::vector<Term> Settings::terms() const {
           {"gin_signals", config.gin_signals},
           {"gin_fan_out", config.gin_fan_out},
           {"gin_strong_signals", config.gin_strong_signals != 0 ? 1 : 0},
+          {"gin_compact", config.gin_compact != 0 ? 1 : 0},
           {"final_timeouts", config.final_timeouts != 0 ? 1 : 0},
           {"gin_reserved_signals", config.gin_reserved_signals},
           {"teams", digest(std::as_bytes(std::span(teams))), true},

@@ -25,6 +25,9 @@
 #ifndef FAN_OUT
 #define FAN_OUT RANKS
 #endif
+#ifndef COMPACT
+#define COMPACT 0
+#endif
 #ifndef FENCES
 #define FENCES 0  /* 1: each round has any fence */
 #endif
@@ -73,7 +76,9 @@ hidden byte nobody_leaves_early, data_is_visible, mismatch_if_tags_differ;
 #if HAS_LSA
 #include "lsa.pml"
 #endif
-#if HAS_GIN
+#if COMPACT
+#include "compact.pml"
+#elif HAS_GIN
 #include "gin.pml"
 #endif
 #if TAGS

@@ -119,6 +119,20 @@ def test_a_hang_is_followed_through_barriers_to_its_cause(tmp_path, header, reco
     assert '    ^- rank 1 in barrier "inner"\n       ^- rank 0 in barrier "outer"' in text
 
 
+def test_a_hang_in_the_compact_layout_is_followed_to_the_one_absent_rank_of_1024(tmp_path):
+    absent, ranks = 517, 1024
+    stuck = {absent}
+    for distance in (8, 16, 32, 64, 128, 256, 512, 1, 2, 4):  # along the rails, and then across
+        for sender in list(stuck):
+            if (rank := (sender + distance) % ranks) not in stuck:
+                stuck.add(rank)
+                write(tmp_path, rank, ranks, stall(sender, kind="hierarchical"))
+    assert len(stuck) == ranks
+    text = text_of(tmp_path)
+    assert text.count("Hang:") == 1
+    assert "Hang: rank 517 is at fault" in text
+
+
 def test_a_rank_in_the_wrong_barrier_is_out_of_step(tmp_path):
     for rank in range(3):
         write(tmp_path, rank, 4, stall(3), counts(tag=7))

@@ -68,6 +68,13 @@ class Simulation:
         for step in range((len(self.ranks) - 1).bit_length()):
             self.step(name, "gin", lambda r, by=1 << step: [self.ranks[r - by]], step == 0)
 
+    def meet_in_the_compact_layout(self, name, team):
+        """With the Put fence: log steps along the rails, then across them, then the LSA team."""
+        spans = [1 << step for step in range((len(self.ranks) - 1).bit_length())]
+        for span in sorted(spans, key=lambda span: span < team):
+            self.step(name, "hierarchical", lambda r, by=span: [self.ranks[r - by]], False)
+        self.step(name, "hierarchical", lambda r: self.ranks[r - r % team :][:team])
+
     def records(self, rank):
         header = {"format": "muster-statistics", "version": 1, "comm": "9f3c01d2aa54be70"}
         header |= {"rank": rank, "ranks": len(self.ranks), "host": "node1", "pid": 4240 + rank}
@@ -192,6 +199,14 @@ def test_ranks_that_pass_a_delay_on_are_not_blamed(tmp_path, team, late, ctas):
     text = job.report(tmp_path)
     assert accused(text) == {(rank, "mlp") for rank in late}
     assert ("       ^- rank" in text) == bool(late)
+
+
+def test_a_slow_rank_is_named_in_the_compact_layout(tmp_path):
+    job = Simulation(64, 7)
+    for _ in range(100):
+        job.work({37: 50 * US})
+        job.meet_in_the_compact_layout("mlp", 8)
+    assert accused(job.report(tmp_path)) == {(37, "mlp")}
 
 
 def test_a_whole_slow_host_is_named(tmp_path):

@@ -39,7 +39,8 @@ set_tests_properties(${race_tests} PROPERTIES ENVIRONMENT TSAN_OPTIONS=halt_on_e
 
 # These check values alone, and run on one thread or on thousands.
 muster_add_unit_test(muster_scale_test
-  SOURCES messages_test.cpp many_threads_test.cpp LIBRARIES muster_seam)
+  SOURCES messages_test.cpp many_threads_test.cpp large_jobs_test.cpp
+  LIBRARIES muster_seam muster_comm_logic)
 
 # ThreadSanitizer before LLVM 18 cannot start where the kernel randomises 32 address bits.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_failed OUTPUT_QUIET ERROR_QUIET)

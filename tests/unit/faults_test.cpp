@@ -60,7 +60,8 @@ TEST_P(Faults, EveryThreadGetsTheSameTimeoutAndItLeadsToTheAbsentRank) {
     blamed[rank] = statuses[rank][0].late_rank();
   }
   const Layout& shape = cluster.layout();
-  const bool one_step = shape.fan_out != 2 && (shape.lsa_size == 1 || shape.lsa_size == 4);
+  const bool one_step =
+      shape.fan_out != 2 && !shape.compact && (shape.lsa_size == 1 || shape.lsa_size == 4);
   for (const int rank : {0, 1, 3}) {
     EXPECT_TRUE(one_step ? blamed[rank] == 2 : leads_to(blamed, rank, 2)) << "rank " << rank;
   }

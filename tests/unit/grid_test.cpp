@@ -26,6 +26,7 @@ std::vector<Variant> grid_variants() {
   return {{"one_team", {.kind = grid}, Fence::all},
           {"two_teams", {.kind = grid, .gin_contexts = 2}},
           {"two_teams_fenced", {.kind = grid, .gin_contexts = 1}, Fence::all},
+          {"compact_fenced", {.kind = grid, .gin_contexts = 1, .compact = true}, Fence::all},
           {"rails_multimem",
            {.kind = grid, .multimem = true, .gin_contexts = 1, .fan_out = 2, .rail_only = true},
            Fence::get}};

@@ -108,7 +108,8 @@ class Game {
 };
 
 /// Plays a game of random shape, and returns how many signals passed a put.
-int play_random_game(std::uint32_t seed, bool strong_signals, const std::vector<Fence>& choices) {
+int play_random_game(std::uint32_t seed, bool strong_signals, const std::vector<Fence>& choices,
+                     bool compact = false) {
   SCOPED_TRACE(testing::Message() << "seed " << seed);
   std::mt19937 random(seed);
   const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
@@ -116,6 +117,7 @@ int play_random_game(std::uint32_t seed, bool strong_signals, const std::vector<
   Layout layout = seed % 2 == 0 ? gin(teams + 1) : hierarchy(teams, up_to(3));
   layout.gin_contexts = up_to(3);
   layout.fan_out = std::array{0, 2, 3, 64}[random() % 4];
+  layout.compact = compact;
   layout.rail_only = up_to(2) == 1;
   layout.multimem = up_to(2) == 1;
   layout.epoch = 0U - up_to(4);
@@ -132,6 +134,13 @@ TEST(Reordering, EachFenceHoldsWhenFencesChangeFromRoundToRound) {
   for (int seed = 0; seed < scaled(150) && !HasFailure(); ++seed) {
     play_random_game(seed, true,
                      {Fence::none, Fence::put, Fence::get, Fence::all, Fence::rail_put});
+  }
+}
+
+TEST(Reordering, EachFenceHoldsInTheCompactLayout) {
+  for (int seed = 0; seed < scaled(150) && !HasFailure(); ++seed) {
+    play_random_game(seed, true, {Fence::none, Fence::put, Fence::get, Fence::all, Fence::rail_put},
+                     /*compact=*/true);
   }
 }
 
@@ -167,6 +176,14 @@ TEST(Messages, OnlyAPutFenceOrNcclsHandlesSignalOnEveryContext) {
   EXPECT_EQ(signals_per_round(layout, Fence::put), 5 * 3);
   layout.fan_out = 0;
   EXPECT_EQ(signals_per_round(layout, Fence::none), 4 * 3);
+}
+
+TEST(Messages, TheCompactLayoutRaisesOnlyItsCountersOnEveryContext) {
+  Layout layout = hierarchy(3, 4, 2);
+  layout.compact = true;
+  EXPECT_EQ(signals_per_round(layout, Fence::get), 2);
+  EXPECT_EQ(signals_per_round(layout, Fence::rail_put), 2 + 3 * 2);
+  EXPECT_EQ(signals_per_round(layout, Fence::put), 2 + 2 + 12 * 2);
 }
 
 struct Cost {

@@ -54,6 +54,10 @@ inline std::vector<Variant> variants() {
       {"hierarchical_log_step_multimem",
        {.kind = hierarchical, .multimem = true, .gin_contexts = 1, .fan_out = 2, .rail_only = true},
        Fence::get},
+      {"gin_compact_fenced", {.kind = gin, .gin_contexts = 2, .compact = true}, Fence::all},
+      {"hierarchical_compact_put",
+       {.kind = hierarchical, .gin_contexts = 1, .compact = true},
+       Fence::put},
       {"hierarchical_without_gin", {.kind = hierarchical}, Fence::all},
   };
 }

@@ -26,9 +26,22 @@ struct LsaRecord {
   }
 };
 
+/// A team's signals. In the compact layout, `shape` also holds how many indices there are, and the
+/// team's `gin_barriers` is 0: so kernels that know only the default layout refuse every index.
 struct Signals {
+  static constexpr std::uint32_t compact_bit = 1U << 31;
+  static constexpr std::uint32_t one_index = 32;
+
   std::uint32_t first;
-  std::uint32_t per_index;
+  std::uint32_t shape;
+
+  MUSTER_HOST_DEVICE constexpr bool compact() const { return shape >= compact_bit; }
+  MUSTER_HOST_DEVICE constexpr std::uint32_t per_index() const {
+    return compact() ? shape % one_index : shape;
+  }
+  MUSTER_HOST_DEVICE constexpr std::uint32_t of(std::uint32_t index) const {
+    return first + index * per_index();
+  }
 };
 
 /// A team as this rank sees it. All zero where this rank is no member.
@@ -38,13 +51,26 @@ struct TeamRecord {
   int first;  ///< the world rank of member 0
   int stride;
   std::uint32_t lsa_barriers;  ///< 0 where the team spans LSA teams
-  std::uint32_t gin_barriers;  ///< 0 where GIN does not connect the team
+  std::uint32_t gin_barriers;  ///< 0 where GIN does not connect the team; see also Signals
   char* records;               ///< below them lie the TagRecords: the LSA barriers', and then GIN's
   char* multicast_records;     ///< null without multimem
   std::int64_t peer_stride;
   Signals signals;
 
   MUSTER_HOST_DEVICE constexpr Members members() const { return {size, rank, first, stride}; }
+
+  /// In either layout.
+  MUSTER_HOST_DEVICE constexpr std::uint32_t gin_indices() const {
+    return signals.compact() ? (signals.shape - Signals::compact_bit) / Signals::one_index
+                             : gin_barriers;
+  }
+  MUSTER_HOST_DEVICE constexpr void add_gin_indices(int count) {
+    if (signals.compact()) {
+      signals.shape += count * Signals::one_index;
+    } else {
+      gin_barriers += count;
+    }
+  }
 };
 
 /// Each grid barrier has a further index of both teams, beyond those that they admit to. Then come
@@ -181,11 +207,11 @@ MUSTER_HOST_DEVICE LsaView lsa_view(const Commons& commons, const TeamRecord& te
 
 MUSTER_HOST_DEVICE GinView gin_view(const Commons& commons, const TeamRecord& team, Site site,
                                     GinContext context) {
-  return {site.label.index < team.gin_barriers,
+  return {site.label.index < team.gin_indices(),
           team.members(),
-          team.signals.first + site.label.index * team.signals.per_index,
+          team.signals.of(site.label.index),
           Contexts::choose(context, commons.topology.gin_contexts),
-          commons.topology.gin_fan_out,
+          team.signals.compact() ? GinView::compact : commons.topology.gin_fan_out,
           site,
           tags_of(team, std::uintptr_t{team.lsa_barriers} + site.label.index),
           commons.storage};
@@ -196,9 +222,9 @@ MUSTER_HOST_DEVICE HierarchicalView hierarchical_view(const Commons& commons,
                                                       GinContext context) {
   const GinView outer = gin_view(commons, hierarchy.outer, site, context);
   GinView senders = outer;
-  if (const Signals all = hierarchy.all_signals; all.per_index != 0) {
+  if (const Signals all = hierarchy.all_signals; all.shape != 0) {
     senders.members = product(hierarchy.inner.members(), outer.members);
-    senders.first_signal = all.first + site.label.index * all.per_index;
+    senders.first_signal = all.of(site.label.index);
   }
   return {lsa_view(commons, hierarchy.inner, site), commons.topology.gin_contexts > 0, outer,
           senders};
@@ -259,7 +285,7 @@ MUSTER_HOST_DEVICE HierarchicalView network_view_of_grid(const Attachment& attac
   HierarchyRecord record = find(attachment, hierarchy, read);
   const Site hidden = commons.site(WaitKind::grid, hierarchy, record.inner.lsa_barriers + index);
   record.inner.lsa_barriers += record.grid_barriers();
-  if (record.outer.gin_barriers != 0) record.outer.gin_barriers += record.grid_barriers();
+  if (record.outer.gin_indices() != 0) record.outer.add_gin_indices(record.grid_barriers());
   Site shown = commons.site(WaitKind::grid, hierarchy, index);
   shown.is_step = true;
   return hierarchical_view(commons, record, hidden, context).reported_as(shown);

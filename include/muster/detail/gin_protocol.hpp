@@ -3,7 +3,8 @@
 // A Network supplies GIN's operations (nccl.cuh for the GPU):
 //
 //   bool usable()
-//   bool strong_signals()                      whether a signal lands after its sender's puts
+//   bool strong_signals()                      whether a signal lands after its sender's puts,
+//                                              given settle_puts()
 //   Members connected()                        the ranks that GIN reaches
 //   bool flush(context, world_rank, deadline)  waits for local completion; false on a timeout
 //   Channel channel(context)                   one context, which supplies:
@@ -20,6 +21,7 @@
 
 #include "muster/detail/gin_drain.hpp"
 #include "muster/detail/gin_schedule.hpp"
+#include "muster/detail/gin_signal.hpp"
 #include "muster/detail/round.hpp"
 #include "muster/detail/spin.hpp"
 
@@ -41,6 +43,8 @@ enum class WeakSignals { refuse, flush };
 struct GinView {
   /// The fan-out on NCCL's handles: one step, on every context, as NCCL's session expects.
   static constexpr int as_nccl = 0;
+  /// The fan-out that stands for the compact layout.
+  static constexpr int compact = 1;
 
   bool valid;
   Members members;
@@ -50,6 +54,13 @@ struct GinView {
   Site site;
   std::uint64_t* tags = nullptr;
   const Storage* storage = nullptr;
+
+  MUSTER_HOST_DEVICE GinStep step(bool puts, int number) const {
+    if (fan_out == compact) return GinStep::compact(members, puts, number);
+    if (puts || fan_out == as_nccl || members.size <= fan_out)
+      return GinStep::direct(members, puts);
+    return GinStep::logarithmic(members, fan_out, number);
+  }
 };
 
 /// Posts a notice to the ranks beyond the LSA team. It waits for none, since some may be dead.
@@ -87,18 +98,27 @@ class GinProtocol {
     const Share share(*this, state.round, actors);
     if (share.first >= share.count()) return;
     release<Machine>(order);
+    const bool counted = share.step.raises_counter();
+    const bool vouches = is_compact() ? counted : fences_puts(state.round.fence());
+    // After an abort nothing is sent. The signals are still expected, so the wait ends as aborted.
+    const bool settled = !vouches || !permit() || settle_puts<Machine>(network_, view_.contexts);
     MUSTER_ROLLED
     for (int item = share.first; permit() && item < share.count(); item += share.stride) {
       const auto [context, peer] = share.split(item);
+      const Channel channel = network_.channel(context);
+      if (share.step.awaits_counter()) {
+        expect(channel, counter(channel), view_.members.size);
+        Machine::commit(turn(channel), Machine::load_own(turn(channel)) ^ 1);
+        continue;
+      }
       const int receiver = view_.members.world_rank(share.step.receiver(peer));
-      if (weak_signals == WeakSignals::flush && fences_puts(state.round.fence()) &&
-          !network_.strong_signals()) {
+      if (weak_signals == WeakSignals::flush && vouches && !network_.strong_signals()) {
         network_.flush(context, receiver, Deadline<Machine>(Timeout{}));
       }
-      const Channel channel = network_.channel(context);
-      channel.signal(receiver, view_.first_signal + share.step.slot_out(peer));
-      std::uint32_t* shadow = channel.shadow(view_.first_signal + share.step.slot_in(peer));
-      Machine::commit(shadow, Machine::load_own(shadow) + 1);
+      const std::uint32_t signal =
+          counted ? counter(channel) : view_.first_signal + share.step.slot_out(peer);
+      if (MUSTER_LIKELY(settled)) channel.signal(receiver, signal);
+      if (!counted) expect(channel, view_.first_signal + share.step.slot_in(peer), 1);
     }
   }
 
@@ -113,9 +133,10 @@ class GinProtocol {
       const bool last = share.step.last();
       // Data that a fence let land is of no use without an acquire.
       const bool acquire = has(last ? order : relay, Order::acquire) || fence != Fence::none;
+      const int awaited = share.step.raises_counter() ? 0 : share.count();
       Status mine;
       MUSTER_ROLLED
-      for (int item = share.first; mine && item < share.count(); item += share.stride) {
+      for (int item = share.first; mine && item < awaited; item += share.stride) {
         Roll roll{share, item, share.flag(item), acquire};
         mine = spin(Alone{}, roll, deadline);
       }
@@ -146,7 +167,7 @@ class GinProtocol {
   /// NCCL's session uses only the low word of a shadow.
   MUSTER_DEVICE std::uint32_t* note() const {
     const Channel channel = network_.channel(view_.contexts.first);
-    return channel.shadow(view_.first_signal + view_.members.rank) + 1;
+    return channel.shadow(view_.first_signal + (is_compact() ? 0 : view_.members.rank)) + 1;
   }
   MUSTER_DEVICE State load() const { return {0, Round(Machine::load_own(note()))}; }
 
@@ -159,7 +180,7 @@ class GinProtocol {
     std::uint32_t epoch;
 
     MUSTER_DEVICE bool raised(bool acquire) const {
-      return reached(channel.poll(signal, acquire), epoch);
+      return signal_reached(channel.poll(signal, acquire), epoch);
     }
   };
 
@@ -174,8 +195,8 @@ class GinProtocol {
     template <class Actors>
     MUSTER_DEVICE Share(const GinProtocol& owner, Round round, const Actors& actors)
         : barrier(owner),
-          step(owner.step_of(round)),
-          contexts(owner.contexts_of(round)),
+          step(owner.view_.step(fences_puts(round.fence()), static_cast<int>(round.step()))),
+          contexts(owner.contexts_of(round, step)),
           first(actors.rank()),
           stride(actors.size()) {}
 
@@ -193,12 +214,15 @@ class GinProtocol {
       return {context, item};
     }
     MUSTER_DEVICE int sender(int item) const {
+      if (step.awaits_counter()) return -1;
       return barrier.view_.members.world_rank(step.sender(split(item).peer));
     }
     MUSTER_DEVICE Flag flag(int item) const {
       const auto [context, peer] = split(item);
       const Channel channel = barrier.network_.channel(context);
-      const std::uint32_t signal = barrier.view_.first_signal + step.slot_in(peer);
+      const std::uint32_t signal = step.awaits_counter()
+                                       ? barrier.counter(channel, /*turned=*/true)
+                                       : barrier.view_.first_signal + step.slot_in(peer);
       return {channel, signal, Machine::load_own(channel.shadow(signal))};
     }
   };
@@ -227,16 +251,25 @@ class GinProtocol {
     }
   };
 
-  MUSTER_DEVICE GinStep step_of(Round round) const {
-    const bool puts = fences_puts(round.fence());
-    if (puts || view_.fan_out == GinView::as_nccl || view_.members.size <= view_.fan_out) {
-      return GinStep::direct(view_.members, puts);
-    }
-    return GinStep::logarithmic(view_.members, view_.fan_out, static_cast<int>(round.step()));
+  MUSTER_DEVICE static void expect(const Channel& channel, std::uint32_t signal, int more) {
+    std::uint32_t* shadow = channel.shadow(signal);
+    Machine::commit(shadow, Machine::load_own(shadow) + more);
+  }
+
+  MUSTER_DEVICE bool is_compact() const { return view_.fan_out == GinView::compact; }
+
+  /// Which of a compact index's two counters this context raises next: 0 or 1. It turns as a
+  /// round's last step begins, when no thread has a signal left to send.
+  MUSTER_DEVICE std::uint32_t* turn(const Channel& channel) const {
+    return channel.shadow(view_.first_signal + 1) + 1;
+  }
+  MUSTER_DEVICE std::uint32_t counter(const Channel& channel, bool turned = false) const {
+    return view_.first_signal + (Machine::load_own(turn(channel)) ^ std::uint32_t{turned});
   }
 
   /// Order holds only within a context, so a Put fence signals on each one that it covers.
-  MUSTER_DEVICE int contexts_of(Round round) const {
+  MUSTER_DEVICE int contexts_of(Round round, const GinStep& step) const {
+    if (is_compact() && !step.raises_counter() && !step.awaits_counter()) return 1;
     return fences_puts(round.fence()) || view_.fan_out == GinView::as_nccl ? view_.contexts.count
                                                                            : 1;
   }

@@ -5,6 +5,10 @@
 // Log-step (dissemination): in step s a member signals those 1 to k-1 times k^s places ahead, for
 // a fan-out of k. After the step it has heard, at first or second hand, from the k^(s+1) - 1
 // behind.
+// Compact: always log-step, with a fan-out of 2, so that an index needs few signals. A Put fence
+// adds a first step, which signals every member on one counter, and a last, which waits for that
+// counter. Such rounds take two counters by turns: a member can be one round ahead, but not two.
+// Whoever is late is missed in the steps between, whose signals each have one sender.
 #pragma once
 
 #include <cstdint>
@@ -47,7 +51,7 @@ class GinStep {
  public:
   /// With `self`, the member also signals itself, to fence the puts that it sent there.
   MUSTER_HOST_DEVICE static constexpr GinStep direct(const Members& members, bool self) {
-    return {members, self ? members.size : members.size - 1, 1, -1, true};
+    return {members, self ? members.size : members.size - 1, 1, by_sender, true};
   }
 
   MUSTER_HOST_DEVICE static constexpr GinStep logarithmic(const Members& members, int fan_out,
@@ -61,7 +65,21 @@ class GinStep {
             last};
   }
 
+  /// The steps along the outer team come first. So they have the same senders, and can have the
+  /// same signals, whether the members are a product or its outer team alone.
+  MUSTER_HOST_DEVICE static constexpr GinStep compact(const Members& members, bool puts, int step) {
+    if (puts && step-- == 0) return {members, members.size, 1, all_to_counter, false};
+    const int outer = doublings(members.inner_size, members.size);
+    const int steps = outer + doublings(1, members.inner_size);
+    if (step == steps) return {members, puts ? 1 : 0, 0, counter_from_all, true};
+    const int span = step < outer ? members.inner_size << step : 1 << (step - outer);
+    return {members, 1, span, counters + step, !puts && step + 1 == steps};
+  }
+
   /// The signals that one barrier index needs on each context.
+  static constexpr int compact_signal_count(int inner_size, int outer_size) {
+    return counters + doublings(1, outer_size) + doublings(1, inner_size);
+  }
   static constexpr std::int64_t signal_count(int size, int fan_out) {
     if (size <= fan_out) return size;
     for (int number = 0;; ++number) {
@@ -72,6 +90,12 @@ class GinStep {
 
   MUSTER_HOST_DEVICE constexpr int peers() const { return peers_; }
   MUSTER_HOST_DEVICE constexpr bool last() const { return last_; }
+  /// The two steps that use a counter, and no slots. Nothing comes in the one, or goes in the
+  /// other.
+  MUSTER_HOST_DEVICE constexpr bool raises_counter() const { return first_slot_ == all_to_counter; }
+  MUSTER_HOST_DEVICE constexpr bool awaits_counter() const {
+    return first_slot_ == counter_from_all;
+  }
 
   MUSTER_HOST_DEVICE constexpr int receiver(int peer) const {
     return wrap(rank_ + (peer + 1) * span_);
@@ -89,6 +113,17 @@ class GinStep {
   }
 
  private:
+  static constexpr int counters = 2;  ///< the first signals of a compact index
+  // In place of a first slot.
+  static constexpr int by_sender = -1, all_to_counter = -2, counter_from_all = -3;
+
+  MUSTER_HOST_DEVICE static constexpr int doublings(int from, int to) {
+    int count = 0;
+    MUSTER_ROLLED
+    while (from << count < to) ++count;
+    return count;
+  }
+
   MUSTER_HOST_DEVICE constexpr GinStep(const Members& members, int peers, int span, int first_slot,
                                        bool last)
       : size_(members.size),
@@ -106,7 +141,7 @@ class GinStep {
   int rank_;
   int peers_;
   int span_;
-  int first_slot_;  ///< negative where slots are numbered by sender
+  int first_slot_;
   bool last_;
 };
 

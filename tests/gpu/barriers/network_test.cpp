@@ -119,6 +119,37 @@ TEST_F(Network, LogStepRoundsWaitForEveryMemberAndMixWithDirectOnes) {
   }
 }
 
+TEST_F(Network, TheCompactLayoutKeepsEachFenceWithALateRankAndRetries) {
+  for (const Subject subject : subjects()) {
+    if (subject.interface == Interface::nccl_handles) continue;
+    const Config config{.gin_contexts = 2, .gin_compact = true};
+    run_on(subject, lsa_team_size() == 2 ? 6 : usual_size(), config, [](Stage& stage) {
+      Script& script = stage.script;
+      const bool hierarchical = stage.subject.kind == Kind::hierarchical;
+      stage.add_ballast(1 << 20);
+      script.index = hierarchical ? 7 : 0;
+      script.check_neighbour = hierarchical;
+      script.rounds = 3;
+      script.late_rank = stage.rank.size - 1;
+      script.late_nanoseconds = 5'000'000;
+      script.timeout = Timeout::milliseconds(1);
+      script.retries = 10'000;
+      for (const auto& [path, fence] : {std::pair(Path::puts, Fence::put),
+                                        {Path::gets, Fence::get},
+                                        {Path::nearest, Fence::all}}) {
+        script.path = path;
+        script.fence = fence;
+        stage.expect_pass();
+        script.ballast_bytes = 0;
+      }
+      if (hierarchical) return;
+      script.index = 1;
+      script.path = Path::none;
+      expect_status(stage.run(), 128, StatusCode::bad_argument);
+    });
+  }
+}
+
 TEST_F(Network, ADeclaredHierarchyLeavesOtherRanksOut) {
   if (lsa_team_size() != 4) GTEST_SKIP() << "needs LSA teams of 4";
   const Config config{.teams = {{.size = 2, .stride = 2}},

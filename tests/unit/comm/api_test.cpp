@@ -181,6 +181,7 @@ TEST(Api, TheCppDefaultsAreTheCDefaults) {
                  c.gin_fan_out, c.gin_strong_signals, c.stall_seconds, c.print_stalls));
   EXPECT_EQ(c.stall_seconds, 30);
   EXPECT_EQ(cpp.grid_barriers, c.grid_barriers);
+  EXPECT_EQ(int{cpp.gin_compact}, c.gin_compact);
   const muster_stream_options_t options = MUSTER_STREAM_OPTIONS_INITIALIZER;
   EXPECT_EQ(static_cast<std::uint64_t>(StreamOptions{}.order), options.order);
 }

@@ -98,6 +98,13 @@ TEST(Growing, AConfigFromBeforeGridBarriersGetsOne) {
   EXPECT_EQ(config.grid_barriers, 1);
 }
 
+TEST(Growing, AConfigFromBeforeTheCompactLayoutGetsTheDefaultOne) {
+  muster_config_t given = MUSTER_CONFIG_INITIALIZER;
+  given.struct_size = 112;
+  given.gin_compact = -1;  // not the caller's memory
+  EXPECT_EQ(Settings::parse(&given).config.gin_compact, 0);
+}
+
 TEST(Growing, TheFirstReleasesStreamOptionsReleaseAndAcquire) {
   const muster_stream_options_t initial = MUSTER_STREAM_OPTIONS_INITIALIZER;
   muster_stream_options_t given = initial;

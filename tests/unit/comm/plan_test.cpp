@@ -66,8 +66,12 @@ struct Footprint {
   }
   void add(const detail::HierarchicalView& view, const detail::HierarchyRecord& record) {
     add(view.inner);
-    add(view.outer, record.outer.signals.per_index);
-    add(view.senders, record.all_signals.per_index);
+    add(view.outer, record.outer.signals.per_index());
+    if (record.all_signals.compact()) {
+      EXPECT_EQ(view.senders.first_signal, view.outer.first_signal);
+    } else {
+      add(view.senders, record.all_signals.per_index());
+    }
     if (view.outer.valid) add(view.outer.tags, detail::TagRecord::bytes(view.outer.members.size));
   }
 };
@@ -87,7 +91,7 @@ void expect_grids_apart(const Plan& plan, std::uint32_t grids, const char* memor
   for (std::uint32_t index = 0; index <= barriers; ++index) {
     for (const detail::TeamRecord& team : plan.teams) {
       used.add(lsa_view({}, team, site(index)));
-      used.add(gin_view({}, team, site(index), all), team.signals.per_index);
+      used.add(gin_view({}, team, site(index), all), team.signals.per_index());
     }
     used.add(hierarchical_view({}, plan.stream, site(index), all), plan.stream);
   }
@@ -104,7 +108,7 @@ void expect_grids_apart(const Plan& plan, std::uint32_t grids, const char* memor
       const detail::GridView grid = grid_view(attachment, hierarchy, index);
       const auto network = network_view_of_grid(attachment, hierarchy, index, all);
       ASSERT_TRUE(grid.valid && network.inner.valid);
-      ASSERT_EQ(network.outer.valid, record.outer.gin_barriers > 0);
+      ASSERT_EQ(network.outer.valid, record.outer.gin_indices() > 0);
       used.add(grid.record, detail::GridRecord::bytes(grid.size));
       used.add(network, record);
     }
@@ -127,7 +131,8 @@ TEST(Plan, GridBarriersOverlapNothingInAnyHierarchyOrReservation) {
                                     {rails, {5, 8, 4, MUSTER_GIN_RAIL}},
                                     {rails, {1, 3, 1, MUSTER_GIN_FULL}},
                                     {rails, {33, 40, 40, MUSTER_GIN_NONE}}}) {
-    for (const int grids : {0, 1, 3}) {
+    for (const auto& [grids, compact] : {std::pair{0, 0}, {1, 0}, {3, 0}, {0, 1}, {3, 1}}) {
+      settings.config.gin_compact = compact;
       settings.config.barriers = 2;
       settings.config.grid_barriers = grids;
       settings.config.gin_signals = 3;
@@ -189,7 +194,7 @@ TEST(Plan, MembersAgreeAndNoTwoBarriersShareStorage) {
       const std::int64_t offset = team.lsa_barriers > 0 ? team.records - memory.data() : 0;
       bytes.emplace_back(offset, offset + team.lsa_barriers * detail::LsaRecord::bytes(team.size));
       signals.emplace_back(team.signals.first,
-                           team.signals.first + team.gin_barriers * team.signals.per_index);
+                           team.signals.first + team.gin_barriers * team.signals.per_index());
     }
     expect_disjoint(bytes, static_cast<std::int64_t>(plan.bytes));
     expect_disjoint(signals, plan.signals);
@@ -237,7 +242,8 @@ TEST(Plan, TeamsAndHierarchiesThatDoNotFitAreExplained) {
   expect_failure("do not form a grid", plan(declare({{2, 1, 0}}, {{3, MUSTER_TEAM_RAIL}})));
   expect_failure("does not connect",
                  plan(declare({{2, 1, repeated}, {4, 2, repeated}}, {{3, 4}}), MUSTER_GIN_RAIL));
-  expect_failure("GIN signals", [] { Plan::make(declare({}), {0, 800'000, 8, MUSTER_GIN_FULL}); });
+  expect_failure("'gin_compact'",
+                 [] { Plan::make(declare({}), {0, 800'000, 8, MUSTER_GIN_FULL}); });
   expect_failure("Muster serves",
                  [] { Plan::make(declare({}), {0, 1 << 20, 8, MUSTER_GIN_NONE}); });
   EXPECT_NO_THROW(Plan::make(declare({}), {0, 100'000, 8, MUSTER_GIN_FULL}));
@@ -283,7 +289,7 @@ TEST(Plan, ReservationsDrawOnAPoolWhoseErrorNamesTheRightSize) {
   EXPECT_EQ(bare.first_pool_signal, bare.signals);
   EXPECT_EQ(bare.reset_signal, bare.signals - 1);
   const detail::Signals last = bare.stream.all_signals;
-  EXPECT_EQ(last.first + 2 * last.per_index, static_cast<std::uint32_t>(bare.reset_signal));
+  EXPECT_EQ(last.first + 2 * last.per_index(), static_cast<std::uint32_t>(bare.reset_signal));
 
   const auto reserve_two = [&] {
     const Plan whole = Plan::make(settings, position);
@@ -335,6 +341,7 @@ TEST(Settings, RanksCompareAllButTheTwoStallSettings) {
   EXPECT_NE(values([](Settings& s) { ++s.config.nccl_version; }), usual);
   EXPECT_NE(values([](Settings& s) { ++s.config.grid_barriers; }), usual);
   EXPECT_NE(values([](Settings& s) { s.config.final_timeouts = 1; }), usual);
+  EXPECT_NE(values([](Settings& s) { s.config.gin_compact = 1; }), usual);
   EXPECT_NE(values([](Settings& s) { s.config.multimem = 1; }), usual);
   EXPECT_NE(values([](Settings& s) { s.config.gin_strong_signals = 0; }), usual);
   EXPECT_NE(values([](Settings& s) { s.teams[0].first = 1; }), usual);
@@ -356,6 +363,53 @@ TEST(Plan, IsolatedBarriersHaveSignalsOnlyAcrossTeamsAndNoneFromThePool) {
   EXPECT_EQ(across.teams[MUSTER_TEAM_RAIL].gin_barriers, 17);
   EXPECT_EQ(across.teams[MUSTER_TEAM_WORLD].gin_barriers, 0);
   EXPECT_EQ(across.reset_signal, across.signals - 1);
+}
+
+Settings compact(std::vector<muster_team_shape_t> teams = {}) {
+  Settings settings = declare(std::move(teams));
+  settings.config.barriers = 32;
+  settings.config.gin_compact = 1;
+  return settings;
+}
+
+TEST(CompactPlan, ThirtyTwoIndicesOrAnAllReducesFit512SignalsUpTo1024RanksInTeamsOfAnySize) {
+  for (int lsa_size = 1; lsa_size <= 1024; ++lsa_size) {
+    for (int size = lsa_size; size <= 1024; size += lsa_size) {
+      const Position position{size - 1, size, lsa_size, MUSTER_GIN_FULL};
+      ASSERT_LE(Plan::make(compact(), position).signals, 492) << size << " in " << lsa_size;
+      ASSERT_LE(Plan::isolate(compact(), position, 17).signals, 423) << size << " in " << lsa_size;
+    }
+  }
+}
+
+TEST(CompactPlan, ABuiltInTeamHasOneGinIndexAndADeclaredOneOrAnIsolatedRailHasAll) {
+  const Position position{3, 8, 4, MUSTER_GIN_FULL};
+  const Plan plan = Plan::make(compact({{8, 1, 0}}), position);
+  for (int team = 0; team < MUSTER_TEAM_DECLARED; ++team)
+    EXPECT_EQ(plan.teams[team].gin_indices(), 1U);
+  EXPECT_EQ(plan.teams[MUSTER_TEAM_DECLARED].gin_indices(), 32U);
+  EXPECT_EQ(plan.teams[MUSTER_TEAM_LSA].lsa_barriers, 32U);
+  EXPECT_EQ(plan.stream.outer.gin_indices(), 2U);
+  EXPECT_EQ(Plan::isolate(compact(), position, 17).teams[MUSTER_TEAM_RAIL].gin_indices(), 17U);
+}
+
+TEST(CompactPlan, KernelsThatKnowOnlyTheDefaultLayoutFindNoGinIndex) {
+  const Plan plan = Plan::make(compact({{8, 1, 0}}), {3, 8, 4, MUSTER_GIN_FULL});
+  for (const detail::TeamRecord& team : plan.teams) EXPECT_EQ(team.gin_barriers, 0U);
+  EXPECT_EQ(plan.hierarchies[0].outer.gin_barriers, 0U);
+}
+
+TEST(CompactPlan, ABackendWithTooFewSignalsIsToldWhatWouldFit) {
+  const auto on_efa = [](const Settings& settings) {
+    return [=] {
+      const Position position{0, 1024, 8, MUSTER_GIN_FULL};
+      require_signals_fit(settings, position, Plan::make(settings, position), 512, "EFA");
+    };
+  };
+  expect_failure("need 156419 GIN signals", on_efa(declare({})));
+  expect_failure("room for 512: turn the setting 'gin_compact' on", on_efa(declare({})));
+  EXPECT_NO_THROW(on_efa(compact())());
+  expect_failure("room for 512: ask for fewer barriers", on_efa(compact({{1024, 1, 0}})));
 }
 
 }  // namespace

@@ -51,6 +51,18 @@ TEST(Report, AGridBarriersIndexIsMeasuredAgainstItsOwnLimit) {
               AllOf(HasSubstr("team or context is unusable"), Not(HasSubstr("limit"))));
 }
 
+TEST(Report, AnIndexThatTheCompactLayoutLacksIsExplained) {
+  const auto message = [](int team, bool compact) {
+    const Label label{WaitKind::gin, static_cast<std::uint32_t>(team), 1};
+    return explain({detail::FailureEntry::make_key(refuse(Refusal::barrier), label)},
+                   {.barriers = 4, .gin_compact = compact})
+        .message;
+  };
+  EXPECT_THAT(message(MUSTER_TEAM_WORLD, true), HasSubstr("only index 0"));
+  EXPECT_THAT(message(MUSTER_TEAM_DECLARED, true), HasSubstr("a Muster that has that setting"));
+  EXPECT_THAT(message(MUSTER_TEAM_WORLD, false), Not(HasSubstr("gin_compact")));
+}
+
 TEST(Report, ARefusalHasItsCauseAndItsNumbers) {
   const auto expect = [](Refusal cause, int number, std::uint32_t first, const char* text) {
     const Report found = report(refuse(cause), flag, first, 8);

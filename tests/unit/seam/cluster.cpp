@@ -16,6 +16,7 @@
 namespace muster::seam {
 namespace {
 
+using detail::GinStep;
 using detail::GridRecord;
 using detail::LsaRecord;
 using detail::TeamRecord;
@@ -151,13 +152,15 @@ class Cluster::Storage {
       add_lsa_team({first, 1, layout_.lsa_size},
                    [&](int rank) { return &attachments[rank].world.inner; });
     }
-    const detail::Signals rail_signals = reserve_signals(rail_size);
+    const bool all_put = !layout_.rail_only && layout_.lsa_size > 1;
+    const detail::Signals rail_signals = reserve_signals(rail_size, all_put ? layout_.lsa_size : 1);
     for (int first = 0; first < layout_.lsa_size; ++first) {
       add_gin_team({first, layout_.lsa_size, rail_size}, rail_signals,
                    [&](int rank) { return &attachments[rank].world.outer; });
     }
-    if (!layout_.rail_only && layout_.lsa_size > 1) {
-      const detail::Signals all_signals = reserve_signals(layout_.ranks);
+    if (all_put) {
+      const detail::Signals all_signals =
+          layout_.compact ? rail_signals : reserve_signals(layout_.ranks);
       for (detail::Attachment& attachment : attachments) attachment.world.all_signals = all_signals;
     }
   }
@@ -225,8 +228,8 @@ class Cluster::Storage {
         windows[rank].start = tag_window_[rank] = reinterpret_cast<char*>(tags.data());
         record.records = reinterpret_cast<char*>(tags.data() + tags.size());
       }
-      record.gin_barriers = layout_.gin_contexts > 0 ? layout_.barriers : 0;
       record.signals = team_signals;
+      if (layout_.gin_contexts > 0) record.add_gin_indices(layout_.barriers);
     }
   }
 
@@ -234,12 +237,14 @@ class Cluster::Storage {
     return detail::TagRecord::bytes(team.size) / sizeof(std::uint32_t) * indices();
   }
 
-  detail::Signals reserve_signals(int team_size) {
+  detail::Signals reserve_signals(int team_size, int inner_size = 1) {
     const int fan_out = layout_.fan_out == detail::GinView::as_nccl ? team_size : layout_.fan_out;
-    const detail::Signals reserved{
-        signal_count_,
-        static_cast<std::uint32_t>(detail::GinStep::signal_count(team_size, fan_out))};
-    signal_count_ += reserved.per_index * indices();
+    const std::uint32_t shape =
+        layout_.compact
+            ? detail::Signals::compact_bit | GinStep::compact_signal_count(inner_size, team_size)
+            : GinStep::signal_count(team_size, fan_out);
+    const detail::Signals reserved{signal_count_, shape};
+    signal_count_ = reserved.of(indices());
     return reserved;
   }
 

@@ -33,6 +33,7 @@ struct Layout {
   bool multimem = false;
   int gin_contexts = 0;
   int fan_out = 64;  ///< 0 is what NCCL's handles have
+  bool compact = false;
   bool rail_only = false;
   bool strong_signals = true;
   bool final_timeouts = false;

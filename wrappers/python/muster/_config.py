@@ -62,6 +62,9 @@ class Config:
     """For `Comm.reserve` to draw on."""
     grid_barriers: int = 1
     """Indices for grid barriers, on each hierarchy."""
+    gin_compact: bool = False
+    """For backends with few GIN signals. Rounds over the network take more steps, `gin_fan_out` is
+    not used, and on a built-in team a GinBarrier has index 0 alone."""
 
 
 def _shapes(name: str, given: Any, shape: type[TeamShape | HierarchyShape]) -> list[Any]:

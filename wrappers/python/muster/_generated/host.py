@@ -75,6 +75,7 @@ class muster_config_t(ctypes.Structure):
         ("final_timeouts", ctypes.c_int32),
         ("gin_reserved_signals", ctypes.c_int32),
         ("grid_barriers", ctypes.c_int64),
+        ("gin_compact", ctypes.c_int64),
     )
 
 
