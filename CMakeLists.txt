@@ -48,6 +48,7 @@ if(MUSTER_BUILD_BITCODE)
 endif()
 if(MUSTER_BUILD_LTO_IR)
   add_subdirectory(wrappers/lto)
+  add_subdirectory(doctor)
 endif()
 
 if(MUSTER_BUILD_EXAMPLES OR MUSTER_BUILD_BENCHMARKS OR MUSTER_BUILD_TESTS)

@@ -19,6 +19,7 @@ COMMIT = run("git", "-C", SOURCE, "rev-parse", "HEAD").strip()
 CONTENTS = (
     "lib/libmuster.so.0",
     "lib/libmuster_collectives.so.0",
+    "lib/libmuster_doctor.so",
     "include/muster/all_reduce.h",
     "lib/libnccl-rma-muster.so",
     "lib/libmuster_device.bc",
@@ -42,6 +43,10 @@ LINK = """
 import muster.nvrtc
 source = "#include <muster_device.h>\\n__global__ void k() { muster_launch_dependents(); }"
 print(muster.nvrtc.cubin(source, architecture=90)[1:4].decode())
+"""
+DOCTOR = """
+from muster._thorough import compiler
+print(compiler.cubin("meet_only", 1, 90)[1:4].decode())
 """
 
 
@@ -119,6 +124,9 @@ class Pip(FromGit):
         self.assertEqual(user.run(self.python, "-c", LINK).strip(), "ELF")
         names = user.run(self.python, "-c", "import muster.cute as mc; print(mc.__all__)")
         self.assertIn("LsaBarrier", names)
+
+    def test_the_wheel_carries_the_thorough_doctors_kernels(self):
+        self.assertEqual(self.user().run(self.python, "-c", DOCTOR).strip(), "ELF")
 
     def test_the_wheel_carries_both_licences(self):
         (nccls,) = self.site.glob("nvidia_nccl_*.dist-info/licenses/License.txt")

@@ -20,15 +20,16 @@ add_test(NAME python.host COMMAND ${MUSTER_RUN_PYTHON}
   "MUSTER_TEST_CXX=${CMAKE_CXX_COMPILER}|-I$<JOIN:${includes},|-I>"
   ${pytest} ${here}/test_host.py ${here}/test_cuda.py ${here}/test_declarations.py
   ${here}/test_status.py ${here}/test_all_reduce_arguments.py ${here}/test_doctor.py
-  ${here}/test_borrow.py)
+  ${here}/test_doctor_transport.py ${here}/test_borrow.py)
 add_test(NAME python.numba COMMAND ${MUSTER_RUN_PYTHON} ${pytest} ${here}/test_numba.py)
 add_test(NAME python.nvrtc COMMAND ${MUSTER_RUN_PYTHON} ${pytest} ${here}/test_nvrtc.py)
+add_test(NAME python.thorough COMMAND ${MUSTER_RUN_PYTHON} ${pytest} ${here}/thorough)
 file(GLOB report_tests CONFIGURE_DEPENDS test_report*.py)
 add_test(NAME python.report COMMAND ${MUSTER_RUN_PYTHON} ${pytest} ${report_tests})
 set(triton_tests ${here}/test_triton.py ${here}/test_triton_pipeline.py ${here}/test_autotune.py)
 add_test(NAME python.triton COMMAND ${MUSTER_RUN_PYTHON} ${pytest} ${triton_tests})
-set_tests_properties(python.host python.numba python.nvrtc python.report python.triton
-                     PROPERTIES LABELS unit TIMEOUT 900)
+set_tests_properties(python.host python.numba python.nvrtc python.thorough python.report
+                     python.triton PROPERTIES LABELS unit TIMEOUT 900)
 if(EXISTS ${PROJECT_SOURCE_DIR}/.deps/triton-newest)
   add_test(NAME python.triton_newest
            COMMAND ${MUSTER_RUN_PYTHON} ${newest} ${pytest} ${triton_tests})
@@ -67,6 +68,16 @@ if(MUSTER_BUILD_TRANSPORT)
   add_gpu_test(gpu.teams_of_2 --lsa-team-size 2 ${pytest} -rs ${here}/gpu)
 endif()
 add_gpu_test(doctor ${MUSTER_PYTHON} -m muster doctor --mpi)
+set(thorough ${MUSTER_PYTHON} -m muster doctor --thorough --check-seconds 0.05 --timeout 120)
+set(reports ${PROJECT_BINARY_DIR}/thorough)
+add_gpu_test(thorough.mpirun.teams_of_all ${thorough} --output ${reports}.mpirun.all.json)
+add_gpu_test(thorough.torchrun.teams_of_all ${here}/gpu/as_torchrun ${thorough}
+             --output ${reports}.torchrun.all.json)
+if(MUSTER_BUILD_TRANSPORT)
+  add_gpu_test(thorough.mpirun.teams_of_2 --lsa-team-size 2 ${thorough} --output ${reports}.mpirun.2.json)
+  add_gpu_test(thorough.torchrun.teams_of_2 --lsa-team-size 2 ${here}/gpu/as_torchrun ${thorough}
+               --output ${reports}.torchrun.2.json)
+endif()
 add_gpu_test(example_triton ${MUSTER_PYTHON} ${examples}/05_triton/triton_all_reduce.py)
 add_gpu_test(example_numba ${MUSTER_PYTHON} ${examples}/06_numba/numba_all_reduce.py)
 add_gpu_test(example_cute ${MUSTER_PYTHON} ${examples}/11_cute/cute_all_reduce.py)

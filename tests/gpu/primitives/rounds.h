@@ -3,21 +3,8 @@
 #ifndef MUSTER_TEST_ROUNDS_H
 #define MUSTER_TEST_ROUNDS_H
 
+#include "../../../wrappers/python/muster/_thorough/kernels/basics.h"
 #include "plan.h"
-
-#ifdef __CUDACC__
-#define DEVICE __device__ __forceinline__
-#define THREAD(axis) threadIdx.axis
-#define THREADS(axis) blockDim.axis
-#define CTA(axis) blockIdx.axis
-#define CTAS(axis) gridDim.axis
-#else
-#define DEVICE static inline __attribute__((always_inline))
-#define THREAD(axis) ((uint32_t)__nvvm_read_ptx_sreg_tid_##axis())
-#define THREADS(axis) ((uint32_t)__nvvm_read_ptx_sreg_ntid_##axis())
-#define CTA(axis) ((uint32_t)__nvvm_read_ptx_sreg_ctaid_##axis())
-#define CTAS(axis) ((uint32_t)__nvvm_read_ptx_sreg_nctaid_##axis())
-#endif
 
 /* Of a helper's workers, for puts. No test gives it to a helper. */
 enum { workers_span_id = 9 };
@@ -41,14 +28,6 @@ DEVICE Member member_of(const Plan* plan) {
   return member;
 }
 
-DEVICE void add_to(uint32_t* total, uint32_t amount) {
-  __asm__ volatile("red.add.u32 [%0], %1;" ::"l"(total), "r"(amount));
-}
-
-DEVICE void raise_to(uint32_t* most, uint32_t value) {
-  __asm__ volatile("red.max.u32 [%0], %1;" ::"l"(most), "r"(value));
-}
-
 /* For each thread that took part. */
 DEVICE void conclude(const Plan* plan, uint32_t status) {
   add_to(&plan->score->threads, 1);
@@ -68,17 +47,6 @@ DEVICE int takes_retry(const Plan* plan, uint32_t* tries) {
   return 1;
 }
 
-DEVICE uint32_t mix(uint32_t first, uint32_t second) {
-  const uint32_t product = (first * 2654435761U ^ second) * 2246822519U;
-  return product ^ product >> 15;
-}
-
-DEVICE uint64_t nanoseconds(void) {
-  uint64_t now;
-  __asm__ volatile("mov.u64 %0, %%globaltimer;" : "=l"(now)::"memory");
-  return now;
-}
-
 /* Only a unit's last thread sleeps, so a primitive has to wait for its own threads too. */
 DEVICE void dawdle(const Plan* plan, Member member, uint32_t round) {
   if (member.thread != member.threads - 1) return;
@@ -87,10 +55,7 @@ DEVICE void dawdle(const Plan* plan, Member member, uint32_t round) {
   uint64_t delay = plan->jitter != 0 && dice >> 26 == 0 ? dice % 8192 : 0;
   if ((int32_t)((round + 1) % plan->size) == plan->rank && member.unit == units - 1 - round % units)
     delay += plan->late_ns;
-  if (delay == 0) return;
-  const uint64_t end = nanoseconds() + delay;
-  while (nanoseconds() < end) {
-  }
+  if (delay != 0) idle_for(delay);
 }
 
 DEVICE int32_t first_near(const Plan* plan) { return plan->rank - plan->rank % plan->lsa_size; }

@@ -3,7 +3,8 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from muster._errors import CudaError, InvalidArgumentError
@@ -52,6 +53,11 @@ def device_name(device: int) -> str:
     return padded.partition(b"\0")[0].decode()
 
 
+def pci_address(device: int) -> str:
+    padded: bytes = _call("cuDeviceGetPCIBusId", 32, device)
+    return padded.partition(b"\0")[0].decode()
+
+
 def architecture(device: int) -> int:
     """Such as 90."""
     keys = _driver().CUdevice_attribute
@@ -88,18 +94,90 @@ def write_word(address: int, value: int, stream: int) -> None:
     _call("cuMemsetD32Async", address, value, 1, stream)
 
 
+def clear(address: int, size: int, stream: int) -> None:
+    _call("cuMemsetD8Async", address, 0, size, stream)
+
+
+def read(address: int, size: int) -> bytes:
+    copy = ctypes.create_string_buffer(size)
+    _call("cuMemcpyDtoH", ctypes.addressof(copy), address, size)
+    return copy.raw
+
+
 def read_word(address: int) -> int:
-    word = ctypes.c_uint32()
-    _call("cuMemcpyDtoH", ctypes.addressof(word), address, ctypes.sizeof(word))
-    return word.value
+    return int.from_bytes(read(address, 4), "little")
+
+
+@contextlib.contextmanager
+def memory(size: int) -> Iterator[int]:
+    address = _call("cuMemAlloc", size)
+    try:
+        yield int(address)
+    finally:
+        _call("cuMemFree", address)
+
+
+def new_stream() -> int:
+    return int(_call("cuStreamCreate", _driver().CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+
+
+def finish(stream: int) -> None:
+    _call("cuStreamSynchronize", stream)
 
 
 @contextlib.contextmanager
 def finished_stream() -> Iterator[int]:
     """A new stream, whose work is complete when the block ends."""
-    stream = _call("cuStreamCreate", _driver().CUstream_flags.CU_STREAM_NON_BLOCKING.value)
+    stream = new_stream()
     try:
-        yield int(stream)
-        _call("cuStreamSynchronize", stream)
+        yield stream
+        finish(stream)
     finally:
         _call("cuStreamDestroy", stream)
+
+
+def load_kernel(image: bytes, name: str) -> int:
+    """It stays loaded until the process ends."""
+    return int(_call("cuModuleGetFunction", _call("cuModuleLoadData", image), name.encode()))
+
+
+def launch(kernel: int, ctas: int, threads: int, argument: ctypes.Structure, stream: int) -> None:
+    arguments = (ctypes.c_void_p * 1)(ctypes.addressof(argument))
+    shape = (ctas, 1, 1, threads, 1, 1)
+    _call("cuLaunchKernel", kernel, *shape, 0, stream, ctypes.addressof(arguments), 0)
+
+
+@contextlib.contextmanager
+def graph(stream: int, enqueue: Callable[[], None]) -> Iterator[Callable[[], None]]:
+    """Captures what `enqueue` puts in the stream, and gives a function that launches it there."""
+    mode = _driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+    with contextlib.ExitStack() as stack:
+        _call("cuStreamBeginCapture", stream, mode)
+        try:
+            enqueue()
+        except BaseException:
+            _driver().cuStreamEndCapture(stream)  # its error would hide the cause
+            raise
+        captured = _call("cuStreamEndCapture", stream)
+        stack.callback(_call, "cuGraphDestroy", captured)
+        executable = _call("cuGraphInstantiate", captured, 0)
+        stack.callback(_call, "cuGraphExecDestroy", executable)
+        yield functools.partial(_call, "cuGraphLaunch", executable, stream)
+
+
+def microseconds(stream: int, works: Sequence[Callable[[], None]]) -> list[float]:
+    """Has each enqueue its work, waits for the stream, and gives the GPU's time for each."""
+    with contextlib.ExitStack() as stack:
+
+        def mark() -> Any:
+            event = _call("cuEventCreate", 0)
+            stack.callback(_call, "cuEventDestroy", event)
+            _call("cuEventRecord", event, stream)
+            return event
+
+        marks = [mark()]
+        for work in works:
+            work()
+            marks.append(mark())
+        finish(stream)
+        return [1000 * _call("cuEventElapsedTime", *pair) for pair in itertools.pairwise(marks)]

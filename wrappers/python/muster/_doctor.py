@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from muster import _cuda, _files, _nccl
+from muster import _cuda, _doctor_transport, _files, _nccl
 from muster._all_reduce import AllReduce
 from muster._comm import Comm, enable_transport
 from muster._config import Config
@@ -62,7 +62,7 @@ def _probe(subject: str, describe: Callable[[], object], otherwise: str = FAILED
         return Finding(otherwise, subject, str(error))
 
 
-def _installation() -> Iterator[Finding]:
+def _installation(*, transport: bool) -> Iterator[Finding]:
     yield (nccl := _probe("NCCL", _nccl_version))
     if nccl.verdict == OK:
         yield _probe("Muster", _muster_version)
@@ -70,7 +70,7 @@ def _installation() -> Iterator[Finding]:
     yield _probe("GPUs", _gpus)
     yield from (_probe(tool, describe, ABSENT) for tool, describe in TOOLS.items())
     yield _probe("Checks", _checks)
-    yield _probe("Transport", lambda: _files.find("libnccl-rma-muster.so"), ABSENT)
+    yield _probe("Transport", _doctor_transport.describe, FAILED if transport else ABSENT)
 
 
 def _meet(comm: Comm) -> str:
@@ -162,12 +162,16 @@ def _try_mpi(timeout: float) -> Iterator[Finding]:
     return _collect(outbox, 1, timeout)
 
 
-def _try_this_host(timeout: float) -> Iterator[Finding]:
-    """A process for each GPU, or two on a lone GPU."""
-    size = max(_cuda.device_count(), 2)
+def prepare_local_ranks() -> int:
+    """Gives how many to start on this host: one for each GPU, or two on a lone GPU."""
     if _cuda.device_count() == 1:
         os.environ.setdefault("NCCL_MULTI_RANK_GPU_ENABLE", "1")
     os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    return max(_cuda.device_count(), 2)
+
+
+def _try_this_host(timeout: float) -> Iterator[Finding]:
+    size = prepare_local_ranks()
     identifier = _nccl.unique_id()
     spawn = multiprocessing.get_context("spawn")
     outbox = spawn.Queue()
@@ -201,7 +205,7 @@ def examine(*, mpi: bool, transport: bool, timeout: float) -> bool:
         except (ImportError, RuntimeError) as error:
             return report([Finding(FAILED, "MPI", f"{error}: install MPI, and pip install mpi4py")])
         first = MPI.COMM_WORLD.rank == 0
-    if not report(_installation()):
+    if not report(_installation(transport=transport)):
         return False
     try:
         if transport:

@@ -1,4 +1,4 @@
-"""The process's libnccl: choosing it, checking its version, and making communicators."""
+"""The process's libnccl: choosing it, checking its version, and the few calls made to it."""
 
 import contextlib
 import ctypes
@@ -13,6 +13,7 @@ from muster._errors import NcclError, VersionError
 
 OLDEST = 23007
 _SONAME = "libnccl.so.2"
+_FLOAT32, _SUM = 7, 0
 _PACKAGES = ("nvidia-nccl-cu13", "nvidia-nccl-cu12")
 
 
@@ -84,12 +85,17 @@ def require_supported() -> None:
     )
 
 
-def _call(name: str, *arguments: object) -> None:
-    nccl = library()
-    if result := getattr(nccl, name)(*arguments):
+def check(name: str, result: int) -> None:
+    """Raises unless the call `name` has succeeded."""
+    if result:
+        nccl = library()
         nccl.ncclGetErrorString.restype = nccl.ncclGetLastError.restype = ctypes.c_char_p
         cause, detail = nccl.ncclGetErrorString(result), nccl.ncclGetLastError(None)
         raise NcclError(f"{name} failed: {cause.decode()}. {detail.decode(errors='replace')}")
+
+
+def _call(name: str, *arguments: object) -> None:
+    check(name, getattr(library(), name)(*arguments))
 
 
 def unique_id() -> bytes:
@@ -107,3 +113,14 @@ def create(identifier: bytes, rank: int, size: int) -> int:
 
 def destroy(comm: int, *, abort: bool) -> None:
     _call("ncclCommAbort" if abort else "ncclCommDestroy", ctypes.c_void_p(comm))
+
+
+def destroy_device_comm(comm: int, device_comm: ctypes.Array[ctypes.c_char]) -> None:
+    _call("ncclDevCommDestroy", ctypes.c_void_p(comm), device_comm)
+
+
+def sum_floats(comm: int, source: int, result: int, count: int, stream: int) -> None:
+    """Collective. Enqueues an all-reduce."""
+    pointer = ctypes.c_void_p
+    message = (pointer(source), pointer(result), ctypes.c_size_t(count), _FLOAT32)
+    _call("ncclAllReduce", *message, _SUM, pointer(comm), pointer(stream))

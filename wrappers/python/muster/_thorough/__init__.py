@@ -1,0 +1,1 @@
+"""python -m muster doctor --thorough: checks and times every primitive on the job's own links."""
