@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <random>
 
 #include "muster/detail/gin_schedule.hpp"
@@ -245,6 +246,27 @@ TEST(LogStep, EveryMemberHearsFromAllInLogarithmicallyManySteps) {
       EXPECT_EQ(cost.steps, steps);
       EXPECT_LE(cost.signals, steps * (fan_out - 1));
     }
+  }
+}
+
+TEST(LogStep, ACompactSignalHasOneSenderWhateverTheFence) {
+  for (const auto& [lsa_size, teams] : {std::pair{2, 3}, {8, 128}, {72, 14}}) {
+    const int rank = lsa_size + 1;
+    const auto rail = detail::strided_members(teams, 1, lsa_size, rank);
+    const auto all = product(detail::strided_members(lsa_size, 1, 1, rank), rail);
+    std::map<int, int> senders;
+    for (const auto& [members, puts] : {std::pair{rail, false}, {rail, true}, {all, true}}) {
+      bool last = false;
+      for (int number = 0; !last; ++number) {
+        const GinStep step = GinStep::compact(members, puts, number);
+        last = step.last();
+        if (step.raises_counter() || step.awaits_counter()) continue;
+        const int sender = members.world_rank(step.sender(0));
+        EXPECT_EQ(senders.emplace(step.slot_in(0), sender).first->second, sender);
+      }
+    }
+    EXPECT_EQ(senders.begin()->first, 2);  // after the counters
+    EXPECT_EQ(senders.rbegin()->first + 1, GinStep::compact_signal_count(lsa_size, teams));
   }
 }
 

@@ -98,27 +98,22 @@ class GinProtocol {
     const Share share(*this, state.round, actors);
     if (share.first >= share.count()) return;
     release<Machine>(order);
-    const bool counted = share.step.raises_counter();
-    const bool vouches = is_compact() ? counted : fences_puts(state.round.fence());
+    if (!permit()) return;
+    const bool puts = fences_puts(state.round.fence());
     // After an abort nothing is sent. The signals are still expected, so the wait ends as aborted.
-    const bool settled = !vouches || !permit() || settle_puts<Machine>(network_, view_.contexts);
+    const bool settled = !puts || settle_puts<Machine>(network_, view_.contexts);
+    const bool counted = share.step.raises_counter();
     MUSTER_ROLLED
-    for (int item = share.first; permit() && item < share.count(); item += share.stride) {
+    for (int item = share.first; item < share.count(); item += share.stride) {
       const auto [context, peer] = share.split(item);
-      const Channel channel = network_.channel(context);
-      if (share.step.awaits_counter()) {
-        expect(channel, counter(channel), view_.members.size);
-        Machine::commit(turn(channel), Machine::load_own(turn(channel)) ^ 1);
-        continue;
-      }
       const int receiver = view_.members.world_rank(share.step.receiver(peer));
-      if (weak_signals == WeakSignals::flush && vouches && !network_.strong_signals()) {
+      if (weak_signals == WeakSignals::flush && puts && !network_.strong_signals()) {
         network_.flush(context, receiver, Deadline<Machine>(Timeout{}));
       }
-      const std::uint32_t signal =
-          counted ? counter(channel) : view_.first_signal + share.step.slot_out(peer);
-      if (MUSTER_LIKELY(settled)) channel.signal(receiver, signal);
-      if (!counted) expect(channel, view_.first_signal + share.step.slot_in(peer), 1);
+      const Channel channel = network_.channel(context);
+      const std::uint32_t slot = counted ? counter(channel) : share.step.slot_out(peer);
+      if (MUSTER_LIKELY(settled)) channel.signal(receiver, view_.first_signal + slot);
+      if (!counted) expect(channel, share.step.slot_in(peer), 1);
     }
   }
 
@@ -127,6 +122,7 @@ class GinProtocol {
                             const Deadline<Machine>& deadline) const {
     const Fence fence = state.round.fence();
     const Order relay = state.round.relay_order(order);
+    Status mine;
     MUSTER_ROLLED
     while (true) {
       const Share share(*this, state.round, actors);
@@ -134,23 +130,23 @@ class GinProtocol {
       // Data that a fence let land is of no use without an acquire.
       const bool acquire = has(last ? order : relay, Order::acquire) || fence != Fence::none;
       const int awaited = share.step.raises_counter() ? 0 : share.count();
-      Status mine;
       MUSTER_ROLLED
       for (int item = share.first; mine && item < awaited; item += share.stride) {
         Roll roll{share, item, share.flag(item), acquire};
         mine = spin(Alone{}, roll, deadline);
       }
-      if (last && has(fence, Fence::get)) {
-        // A flush towards a late peer may not end, so a timed wait first makes sure none is late.
-        if (deadline.limited() ? !actors.any(!mine) : static_cast<bool>(mine)) {
-          mine = drain(actors, network_, view_.contexts, view_.site.monitor, deadline);
-        }
-      }
-      const Status status = agree(actors, mine);
-      if (!status || last) return status;
+      if (last) break;
+      if (const Status status = agree(actors, mine); !status) return status;
       state.round.go_to(state.round.step() + 1);
-      arrive(actors, state, relay, {});
+      go_on(Share(*this, state.round, actors), relay);
     }
+    if (has(fence, Fence::get)) {
+      // A flush towards a late peer may not end, so a timed wait first makes sure none is late.
+      if (deadline.limited() ? !actors.any(!mine) : static_cast<bool>(mine)) {
+        mine = drain(actors, network_, view_.contexts, view_.site.monitor, deadline);
+      }
+    }
+    return agree(actors, mine);
   }
 
   // The rest of what session.hpp asks for.
@@ -220,9 +216,9 @@ class GinProtocol {
     MUSTER_DEVICE Flag flag(int item) const {
       const auto [context, peer] = split(item);
       const Channel channel = barrier.network_.channel(context);
-      const std::uint32_t signal = step.awaits_counter()
-                                       ? barrier.counter(channel, /*turned=*/true)
-                                       : barrier.view_.first_signal + step.slot_in(peer);
+      const std::uint32_t slot =
+          step.awaits_counter() ? barrier.counter(channel, /*turned=*/true) : step.slot_in(peer);
+      const std::uint32_t signal = barrier.view_.first_signal + slot;
       return {channel, signal, Machine::load_own(channel.shadow(signal))};
     }
   };
@@ -251,8 +247,30 @@ class GinProtocol {
     }
   };
 
-  MUSTER_DEVICE static void expect(const Channel& channel, std::uint32_t signal, int more) {
-    std::uint32_t* shadow = channel.shadow(signal);
+  /// Begins a step after the first. Its signals vouch for no puts.
+  MUSTER_DEVICE void go_on(const Share& share, Order relay) const {
+    if (share.first >= share.count()) return;
+    if (share.step.awaits_counter()) {
+      MUSTER_ROLLED
+      for (int item = share.first; item < share.count(); item += share.stride) {
+        const Channel channel = network_.channel(view_.contexts.first + item);
+        expect(channel, counter(channel), view_.members.size);
+        Machine::commit(turn(channel), Machine::load_own(turn(channel)) ^ 1);
+      }
+      return;
+    }
+    release<Machine>(relay);
+    MUSTER_ROLLED
+    for (int peer = share.first; peer < share.count(); peer += share.stride) {
+      const Channel channel = network_.channel(view_.contexts.first);
+      channel.signal(view_.members.world_rank(share.step.receiver(peer)),
+                     view_.first_signal + share.step.slot_out(peer));
+      expect(channel, share.step.slot_in(peer), 1);
+    }
+  }
+
+  MUSTER_DEVICE void expect(const Channel& channel, std::uint32_t slot, int more) const {
+    std::uint32_t* shadow = channel.shadow(view_.first_signal + slot);
     Machine::commit(shadow, Machine::load_own(shadow) + more);
   }
 
@@ -264,7 +282,7 @@ class GinProtocol {
     return channel.shadow(view_.first_signal + 1) + 1;
   }
   MUSTER_DEVICE std::uint32_t counter(const Channel& channel, bool turned = false) const {
-    return view_.first_signal + (Machine::load_own(turn(channel)) ^ std::uint32_t{turned});
+    return Machine::load_own(turn(channel)) ^ std::uint32_t{turned};
   }
 
   /// Order holds only within a context, so a Put fence signals on each one that it covers.
