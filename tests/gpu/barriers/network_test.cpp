@@ -150,6 +150,23 @@ TEST_F(Network, TheCompactLayoutKeepsEachFenceWithALateRankAndRetries) {
   }
 }
 
+TEST_F(Network, TheCompactLayoutServesStreamBarriersAndStartsAfreshAfterAReset) {
+  const Subject subject{Kind::hierarchical, Interface::templates};
+  run_on(subject, usual_size(), {.gin_compact = true}, [](Stage& stage) {
+    stage.script.path = Path::puts;
+    stage.script.late_rank = 1;
+    for (int pass = 0; pass < 2; ++pass) {
+      stage.expect_pass();
+      // An odd number of them, so that the reset finds the other counter's turn.
+      for (int round = 0; round < 3; ++round)
+        stage.comm->stream_barrier(stage.rank.stream, {.timeout = Timeout::seconds(10)});
+      stage.rank.finish();
+      EXPECT_TRUE(stage.comm->stream_status());
+      stage.comm->reset();
+    }
+  });
+}
+
 TEST_F(Network, ADeclaredHierarchyLeavesOtherRanksOut) {
   if (lsa_team_size() != 4) GTEST_SKIP() << "needs LSA teams of 4";
   const Config config{.teams = {{.size = 2, .stride = 2}},
