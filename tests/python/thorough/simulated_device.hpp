@@ -14,6 +14,12 @@
 #include <tuple>
 #include <vector>
 
+/// What simulation.py sets.
+extern "C" {
+uint64_t copy_stride;
+bool waits_return_at_once, transfers_are_lost, joins_only_rails;
+}
+
 // In place of basics.h.
 #define MUSTER_CHECK_BASICS_H
 #define DEVICE inline
@@ -27,15 +33,12 @@ inline void raise_to(uint32_t* most, uint32_t value) { std::atomic_ref(*most).st
 inline uint32_t mix(uint32_t a, uint32_t b) {
   return ((a + 1) * 0x9E3779B97F4A7C15 + b) * 0xD1B54A32D192ED03 >> 32;
 }
-inline void idle_for(uint64_t ns) { std::this_thread::sleep_for(std::chrono::nanoseconds(ns)); }
+/// Where a fault should show, a late rank is later than any thread's start.
+inline void idle_for(uint64_t ns) {
+  std::this_thread::sleep_for(std::chrono::nanoseconds(waits_return_at_once ? 20'000'000 : ns));
+}
 
 #include "kernels.cuh"
-
-/// What simulation.py sets.
-extern "C" {
-uint64_t copy_stride;
-bool waits_return_at_once, transfers_are_lost, joins_only_rails;
-}
 
 namespace {
 

@@ -169,6 +169,7 @@ class Cluster:
             for name, value in names.items():
                 monkeypatch.setattr(module, name, value)
         monkeypatch.setenv("NCCL_GRAPH_MIXING_SUPPORT", "1")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(path.parent))
         options = command.Options(False, path, 1e-6, time.monotonic() + 280)
         passed = on_ranks(self.size, lambda ranks: command._run(ranks, options))
         return passed, json.loads(path.read_text())

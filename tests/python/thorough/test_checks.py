@@ -1,11 +1,13 @@
 """The thorough doctor's checks: what they try, what they catch, and that their kernels build."""
 
 import re
+import zlib
+from unittest import mock
 
 import pytest
 from simulation import CHECKS, KERNELS, Cluster, build_device
 
-from muster import GinConnections, _nccl, nvrtc
+from muster import GinConnections, _files, _nccl, nvrtc
 from muster._thorough import comparisons, compiler
 from muster._thorough.checks import GROUPS, MOST_LINKS, ROW_WORDS, Form, Topology, kernels_for
 from muster._thorough.plan import Far
@@ -125,12 +127,30 @@ def test_every_kernel_compiles():
     assert nvrtc._compile(source, ["-std=c++17", f"-I{compiler.FOLDER}", "-arch=sm_80"])
 
 
-@pytest.mark.parametrize(
-    ("kernel", "cluster", "architecture"), [("play_in_cluster<2>", 2, 90), ("swap<true>", 1, 90)]
-)
-def test_a_kernel_links(kernel, cluster, architecture):
-    """Those that cross the network take too long, and make the same calls on the CPU."""
-    assert compiler.cubin(kernel, cluster, architecture).startswith(b"\x7fELF")
+@pytest.mark.parametrize(("kernel", "cluster"), [("play_in_cluster<2>", 2), ("swap<true>", 1)])
+def test_a_kernel_links(kernel, cluster):
+    """Those that cross the network would take minutes."""
+    assert compiler.cubin(kernel, cluster, 90).startswith(b"\x7fELF")
+
+
+def test_a_kernel_is_compiled_again_only_if_what_it_comes_from_has_changed(monkeypatch, tmp_path):
+    compile_ = mock.Mock(return_value=b"code")
+    library = tmp_path / "library"
+    monkeypatch.setattr(compiler, "cubin", compile_)
+    monkeypatch.setattr(_files, "lto_ir", lambda: library)
+
+    def compiles(architecture=90, release="old", cache=tmp_path):
+        library.write_text(release)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+        compile_.reset_mock()
+        assert zlib.decompress(compiler.packed_cubin("play_sum", 1, architecture)) == b"code"
+        return compile_.called
+
+    assert compiles()
+    assert not compiles()
+    assert compiles(architecture=100)
+    assert compiles(release="new")
+    assert compiles(cache=library / "cannot be made")
 
 
 def test_nccls_barrier_loads():

@@ -12,6 +12,12 @@ from muster._thorough import report, survey
 from muster._thorough.report import PASSED, Outcome, Report
 from muster._thorough.runner import Runner, Step
 
+LONE_MPI_RANK = {
+    "OMPI_MCA_ess_singleton_isolated": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self",
+}
+
 
 def fine(ranks, aborted):
     return Outcome(PASSED, str(ranks.agree(ranks.rank, sum)))
@@ -65,7 +71,7 @@ def test_a_wait_that_hangs_is_aborted_and_the_next_step_runs(run):
         aborted.wait()
         raise muster.AbortedError("aborted")
 
-    assert run(spins, fine, seconds=1.5) == [
+    assert run(spins, fine, seconds=3) == [
         ("FAILED", "hung, and was aborted\nranks 0-2: aborted"),
         ("ok", "3"),
     ]
@@ -78,7 +84,7 @@ def test_a_call_that_never_returns_ends_the_run_at_its_deadline(run, capsys):
         return Outcome(PASSED)
 
     start = time.monotonic()
-    results = run(fine, sticks, fine, timeout=1)
+    results = run(fine, sticks, fine, timeout=2)
     assert time.monotonic() - start < 10
     assert [verdict for verdict, _ in results] == ["ok", "FAILED", "not tried"]
     assert "rank 0 was waiting for other ranks" in results[1][1]
@@ -87,10 +93,10 @@ def test_a_call_that_never_returns_ends_the_run_at_its_deadline(run, capsys):
 
 def test_no_step_starts_near_the_deadline(run):
     def slow(ranks, aborted):
-        time.sleep(2.3)
+        time.sleep(3.05)
         return Outcome(PASSED)
 
-    assert run(slow, fine, timeout=3)[1] == ("not tried", "no time was left: raise --timeout")
+    assert run(slow, fine, timeout=4)[1] == ("not tried", "no time was left: raise --timeout")
 
 
 def test_a_job_that_dies_leaves_a_report_which_names_the_step(tmp_path):
@@ -132,7 +138,7 @@ def test_the_odd_rank_stands_out_and_a_shared_gpu_is_a_limit():
 def test_a_rank_with_no_gpu_fails_and_leaves_a_report(python, tmp_path):
     path = tmp_path / "report.json"
     arguments = ("-m", "muster", "doctor", "--thorough", "--mpi", "--output", path)
-    result = python(*arguments, CUDA_VISIBLE_DEVICES="")
+    result = python(*arguments, CUDA_VISIBLE_DEVICES="", **LONE_MPI_RANK)
     assert result.returncode == 1
     assert "Traceback" not in result.stderr
     content = json.loads(path.read_text())
@@ -149,6 +155,6 @@ def test_a_rank_with_no_gpu_fails_and_leaves_a_report(python, tmp_path):
     ],
 )
 def test_a_bad_option_is_named(python, arguments, message):
-    result = python("-m", "muster", "doctor", *arguments.split())
+    result = python("-m", "muster", "doctor", *arguments.split(), **LONE_MPI_RANK)
     assert result.returncode != 0
     assert message in result.stderr

@@ -21,14 +21,18 @@ from muster._thorough.report import NOT_TRIED, PASSED, Outcome
 from muster._thorough.rig import Rig
 from muster._thorough.runner import Step
 
-_SET_UP_SECONDS = 120
+_SET_UP_SECONDS = 200
 _BESIDE_NCCL = Group("beside NCCL", {"multimem": True}, [LOOP])
 
 
 class Job:
     def __init__(self, ranks: Ranks, *, transport: bool, seconds: float, deadline: float) -> None:
         """Each check runs for about `seconds`, or less if that would pass the deadline."""
-        self.facts: dict[str, Any] = {"launcher": ranks.launcher, "ranks": ranks.size}
+        self.facts: dict[str, Any] = {
+            "launcher": ranks.launcher,
+            "ranks": ranks.size,
+            "settings": report.settings(),  # rank 0's, in case the start fails
+        }
         self._ranks, self._transport = ranks, transport
         self._seconds, self._deadline = seconds, deadline
         self._checks_left = sum(len(group.checks) for group in GROUPS)
@@ -62,7 +66,7 @@ class Job:
         return Step(f"{group.name}: set-up", set_up, _SET_UP_SECONDS)
 
     def _start(self) -> Outcome:
-        ranks, settings = self._ranks, report.settings()
+        ranks, settings = self._ranks, self.facts["settings"]
         position = ranks.agree(socket.gethostname(), survey.positions_on_hosts)[ranks.rank]
         device = position % _cuda.device_count()
         _cuda.set_device(device)
@@ -101,7 +105,8 @@ class Job:
             return Outcome(NOT_TRIED, str(error))
         topology = rig.topology
         self._is_one_team = topology.teams == 1
-        compiled = self._kernels.load(kernels_for(topology, [*GROUPS, _BESIDE_NCCL]))
+        loaded = self._kernels.load(kernels_for(topology, [*GROUPS, _BESIDE_NCCL]))
+        self._ranks.share(None)  # every rank has a rig, or none has
         self._rig = rig
         figures = {
             "lsa_teams": topology.teams,
@@ -110,7 +115,7 @@ class Job:
             "gin_backend": rig.comm.gin_backend,
             "gin_connections": topology.gin.name.lower(),
             "config": rig.settings,
-            "kernels_compiled": compiled,
+            "kernels_loaded": loaded,
         }
         text = f"{topology.teams} x {topology.lsa_size} ranks in LSA teams"
         if topology.gin != GinConnections.NONE:
