@@ -33,11 +33,15 @@ class Gin {
     if constexpr (detail::is_checked_build) {
       if (const Status misuse = admit(destination, source, count); !misuse) return misuse;
     }
-    return send(peer, destination, source, count, ncclGin_None{});
+    return post(peer, [&](const ncclGin& gin) {
+      send(gin, peer, destination, source, count, ncclGin_None{});
+      return Status{};
+    });
   }
 
   /// put(), and adds `value` to the peer's signal once this and the earlier puts of this context
-  /// to that peer have landed.
+  /// to that peer have landed. On EFA the call itself waits for that, with no timeout, and then
+  /// sends `value` messages.
   template <class T>
   MUSTER_DEVICE Status put_signal(int peer, Symmetric<T> destination, Symmetric<T> source,
                                   std::size_t count, std::uint32_t signal,
@@ -45,8 +49,15 @@ class Gin {
     if constexpr (detail::is_checked_build) {
       if (const Status misuse = admit(destination, source, count); !misuse) return misuse;
     }
-    if (!can_raise(signal)) return fail(detail::refuse(detail::Refusal::signal), signal);
-    return send(peer, destination, source, count, ncclGin_StrongSignalAdd{signal, value});
+    if (!can_raise(signal, value)) return fail(detail::refuse(detail::Refusal::signal), signal);
+    return post(peer, [&](const ncclGin& gin) {
+      if (MUSTER_UNLIKELY(detail::is_efa(gin))) {
+        send(gin, peer, destination, source, count, ncclGin_None{});
+        return flush_and_raise(gin, peer, signal, value);
+      }
+      send(gin, peer, destination, source, count, ncclGin_StrongSignalAdd{signal, value});
+      return Status{};
+    });
   }
 
   /// put_signal() with no data.
@@ -54,10 +65,11 @@ class Gin {
     if constexpr (detail::is_checked_build) {
       if (const Status misuse = admit(); !misuse) return misuse;
     }
-    if (!can_raise(signal)) return fail(detail::refuse(detail::Refusal::signal), signal);
-    return post(peer, [&](const ncclGin& gin, ncclTeam world) {
-      gin.signal(world, peer, ncclGin_StrongSignalAdd{signal, value}, ncclCoopThread{},
-                 ncclGin_None{}, cuda::thread_scope_system);
+    if (!can_raise(signal, value)) return fail(detail::refuse(detail::Refusal::signal), signal);
+    return post(peer, [&](const ncclGin& gin) {
+      if (MUSTER_UNLIKELY(detail::is_efa(gin))) return flush_and_raise(gin, peer, signal, value);
+      raise(gin, peer, ncclGin_StrongSignalAdd{signal, value});
+      return Status{};
     });
   }
 
@@ -68,14 +80,16 @@ class Gin {
     if constexpr (detail::is_checked_build) {
       if (const Status misuse = admit(destination, source, count); !misuse) return misuse;
     }
-    return post(peer, [&](const ncclGin& gin, ncclTeam world) {
-      gin.get(world, peer, source.window(), source.byte_offset(), destination.window(),
-              destination.byte_offset(), count * sizeof(T));
+    return post(peer, [&](const ncclGin& gin) {
+      gin.get(ncclTeamWorld(gin.comm), peer, source.window(), source.byte_offset(),
+              destination.window(), destination.byte_offset(), count * sizeof(T));
+      return Status{};
     });
   }
 
   /// Waits until this rank's signal has reached `least`, and acquires. A signal does not say who
-  /// should raise it: `sender` is the rank that a timeout and the roll call name.
+  /// should raise it: `sender` is the rank that a timeout and the roll call name. On EFA, `least`
+  /// must be within 2^30 of the signal's count.
   MUSTER_DEVICE Status wait_signal(std::uint32_t signal, std::uint64_t least, Timeout timeout = {},
                                    int sender = -1) const {
     if constexpr (detail::is_checked_build) {
@@ -86,7 +100,8 @@ class Gin {
     const bool names_a_rank = sender >= -1 && sender < comm_.size();
     if (status && !names_a_rank) return fail(detail::refuse(detail::Refusal::sender), sender);
     const auto raised = [=, *this] {
-      return static_cast<std::int64_t>(network().channel(context_).read(signal, true) - least) >= 0;
+      const std::uint64_t count = network().channel(context_).read(signal, true);
+      return detail::signal_reached(count, least, network().signal_bits());
     };
     const detail::Site where = site(detail::WaitKind::signal, signal);
     detail::SingleRoll<decltype(raised)> roll{raised, true, where, sender,
@@ -158,18 +173,32 @@ class Gin {
   MUSTER_DEVICE bool is_signal(std::uint32_t signal) const {
     return signal < static_cast<std::uint32_t>(topology().gin_signals);
   }
-  MUSTER_DEVICE bool can_raise(std::uint32_t signal) const {
-    return is_signal(signal) && network().strong_signals();
+  MUSTER_DEVICE bool can_raise(std::uint32_t signal, std::uint64_t value) const {
+    const int bits = network().signal_bits();
+    return is_signal(signal) && network().strong_signals() &&
+           (bits == 64 || value >> (bits - 1) == 0);
   }
 
   template <class T, class Action>
-  MUSTER_DEVICE Status send(int peer, Symmetric<T> destination, Symmetric<T> source,
-                            std::size_t count, Action action) const {
-    return post(peer, [&](const ncclGin& gin, ncclTeam world) {
-      gin.put(world, peer, destination.window(), destination.byte_offset(), source.window(),
-              source.byte_offset(), count * sizeof(T), action, ncclGin_None{}, ncclCoopThread{},
-              ncclGin_None{}, cuda::thread_scope_system);
-    });
+  MUSTER_DEVICE static void send(const ncclGin& gin, int peer, Symmetric<T> destination,
+                                 Symmetric<T> source, std::size_t count, Action action) {
+    gin.put(ncclTeamWorld(gin.comm), peer, destination.window(), destination.byte_offset(),
+            source.window(), source.byte_offset(), count * sizeof(T), action, ncclGin_None{},
+            ncclCoopThread{}, ncclGin_None{}, cuda::thread_scope_system);
+  }
+
+  template <class Action>
+  MUSTER_DEVICE static void raise(const ncclGin& gin, int peer, Action action) {
+    gin.signal(ncclTeamWorld(gin.comm), peer, action, ncclCoopThread{}, ncclGin_None{},
+               cuda::thread_scope_system);
+  }
+
+  /// A strong signal, from a weak one.
+  MUSTER_DEVICE Status flush_and_raise(const ncclGin& gin, int peer, std::uint32_t signal,
+                                       std::uint64_t value) const {
+    if (!detail::settle_puts<detail::Gpu>(network(), {context_, 1})) return StatusCode::aborted;
+    if (value != 0) raise(gin, peer, ncclGin_WeakSignalAdd{signal, value});  // EFA adds 1 for 0
+    return {};
   }
 
   template <class Operation>
@@ -182,7 +211,7 @@ class Gin {
         // A rank that has failed must not write to its peers: they may still use what is there.
         mine = detail::read_notice<detail::Gpu>(site().notice);
         detail::Gpu::fence_release();  // before the network reads or overwrites what the coop wrote
-        if (mine) operation(ncclGin(comm_.nccl(), context_), ncclTeamWorld(comm_.nccl()));
+        if (mine) mine = operation(ncclGin(comm_.nccl(), context_));
       }
       // Also keeps this operation ahead of any thread's next one.
       if (MUSTER_LIKELY(coop_.any(coop_.rank() == 0 && mine))) return {};

@@ -1,6 +1,7 @@
 # The parts that make no CUDA or NCCL call, so that the CPU tests can link them.
-add_library(muster_comm_logic OBJECT ledger.cpp plan.cpp readings.cpp report.cpp roll_call.cpp
-                                     settings.cpp statistics_file.cpp wording.cpp)
+add_library(muster_comm_logic OBJECT backend.cpp ledger.cpp no_gin.cpp plan.cpp readings.cpp
+                                     report.cpp roll_call.cpp settings.cpp statistics_file.cpp
+                                     wording.cpp)
 target_include_directories(muster_comm_logic PUBLIC .)
 target_link_libraries(muster_comm_logic PUBLIC muster::headers PRIVATE muster_warnings)
 

@@ -59,8 +59,8 @@ class Watch {
     if (stalled && rank_.print_stalls && !std::exchange(printed_, true)) {
       std::fprintf(stderr,
                    "muster: rank %d: waiting %.3g s for the other ranks to %s. One is late, has "
-                   "failed or is dead, or belongs to this thread and must be in the same call\n",
-                   rank_.nccl->properties().rank, seconds, call_.action);
+                   "failed or is dead, or belongs to this thread and must be in the same call%s\n",
+                   rank_.nccl->properties().rank, seconds, call_.action, rank_.advice);
     }
     if (rank_.monitor == nullptr) return false;
     if (stalled) rank_.monitor->report_host_wait(seconds);
@@ -152,7 +152,9 @@ void run_collective(const Call& call, std::span<const Participant> participants,
                     failure.what());
     }
   }
-  if (worst) throw Failure(worst->result, worst->what(), consequence(*worst, interrupted));
+  if (!worst) return;
+  throw Failure(worst->result, worst->what(), consequence(*worst, interrupted),
+                worst->result == MUSTER_ERROR_NCCL ? participants.front().advice : "");
 }
 
 }  // namespace muster::host

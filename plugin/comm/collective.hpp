@@ -15,6 +15,7 @@ struct Participant {
   const muster_monitor* monitor;  ///< may be null
   double stall_seconds;
   bool print_stalls;
+  const char* advice = "";  ///< ends the stall line, and the message of a failure in NCCL
 };
 
 struct Call {

@@ -59,6 +59,7 @@ void muster_comm::attach(const muster_config_t* config) {
     require_nccl_version(settings_.config.nccl_version, "the program");
     position_ = nccl_.position(settings_.config.gin);
     sizes_ = Plan::make(settings_, position_);
+    if (position_.gin != MUSTER_GIN_NONE) admit_backend(nccl_.properties().railedGinType, sizes_);
     gpu = Residency::describe(device());
     asked = StatisticsSettings::parse(std::getenv("MUSTER_STATISTICS"),
                                       std::getenv("MUSTER_STATISTICS_FOLDER"));
@@ -91,6 +92,8 @@ void muster_comm::attach(const muster_config_t* config) {
   std::jthread watcher;
   exchange_->agree("attach", [&] {
     loaded();
+    if (position_.gin != MUSTER_GIN_NONE)
+      backend_ = &admit_backend(own_device_comm_->backend_type(), sizes_);
     publish();
     statistics_.emplace(device(), exchange_->stream(), position_.size);
     statistics_->add("", agreed.barriers, own_barriers().table_word());
@@ -105,6 +108,16 @@ void muster_comm::attach(const muster_config_t* config) {
     return std::vector<Term>{};
   });
   nccl_watcher_ = std::move(watcher);
+}
+
+const Backend& muster_comm::admit_backend(int type, const Plan& sizes) const {
+  const muster_config_t& config = settings_.config;
+  const Backend& backend = Backend::known_to("libmuster", NCCL_VERSION_CODE, type);
+  Backend::known_to("the program", config.nccl_version, type);
+  backend.require_strong_signals(config.gin_strong_signals != 0);
+  const int limit = backend.most_signals(std::min(NCCL_VERSION_CODE, config.nccl_version));
+  require_signals_fit(settings_, position_, sizes, limit, backend.name);
+  return backend;
 }
 
 void muster_comm::look_for_nccl() const {
@@ -132,8 +145,12 @@ Participant muster_comm::participant(const char* action) {
                   ": an earlier collective call stopped halfway. Abort NCCL's communicator, and "
                   "attach to a new one");
   }
+  const ncclCommProperties_t& facts = nccl_.properties();
+  const bool crosses_rails = facts.ginType != NCCL_GIN_TYPE_NONE;
+  // NCCL makes its connections during the first call.
   return {&nccl_, monitor_ ? &*monitor_ : nullptr, settings_.config.stall_seconds,
-          settings_.config.print_stalls != 0};
+          settings_.config.print_stalls != 0,
+          exchange_ ? "" : rail_advice(facts.nRanks, facts.nLsaTeams, crosses_rails)};
 }
 
 muster::detail::Topology muster_comm::topology(int barriers,
@@ -162,7 +179,8 @@ Subject muster_comm::subject(const char* name, int barriers) const {
           .final_timeouts = settings_.config.final_timeouts != 0,
           .grid_barriers =
               static_cast<std::uint32_t>(*name == 0 ? settings_.config.grid_barriers
-                                                    : settings_.reserved_grid_barriers(barriers))};
+                                                    : settings_.reserved_grid_barriers(barriers)),
+          .gin_compact = settings_.config.gin_compact != 0};
 }
 
 void muster_comm::publish() {
@@ -174,7 +192,10 @@ void muster_comm::publish() {
   const muster::detail::Topology place = topology(plan.barriers, monitor_->page());
   own.publish(plan, place, settings_.config.final_timeouts != 0 ? own.make_notice(place) : nullptr,
               device_nccl_);
-  stream_barrier_->connect(commons_of(own.attachment()), plan.stream, device_nccl_);
+  const bool serves_put_fence =
+      backend_ != nullptr && backend_->serves_put_fence(settings_.config.gin_strong_signals != 0);
+  stream_barrier_->connect(commons_of(own.attachment()), plan.stream, device_nccl_,
+                           serves_put_fence);
 }
 
 muster_barriers& muster_comm::reserve(const char* name, int count) {
@@ -230,6 +251,7 @@ muster_barriers& muster_comm::reserve_isolated(const char* name, int count) {
   const Plan sizes = Plan::isolate(settings_, position_, count);
   const muster_config_t& config = settings_.config;
   const int contexts = sizes.signals > 0 ? config.gin_contexts : 0;
+  if (contexts > 0) admit_backend(nccl_.properties().railedGinType, sizes);
 
   std::list<muster_barriers> made;
   muster_barriers& barriers = made.emplace_back(*this, nccl_, *exchange_, sizes, multimem_);
@@ -245,6 +267,7 @@ muster_barriers& muster_comm::reserve_isolated(const char* name, int count) {
   neighbours_->meet(nccl_, action);
   exchange_->agree(action, [&] {
     allocated();
+    if (own.network) admit_backend(own.network->backend_type(), sizes);
     own.nccl = own.network ? prepare_for_kernels(*own.network, device(), true, *monitor_->page(),
                                                  own.signal_shadows)
                            : device_nccl_;
@@ -262,7 +285,8 @@ muster_barriers& muster_comm::reserve_isolated(const char* name, int count) {
                                              .ranks = position_.size,
                                              .gin_contexts = contexts,
                                              .final_timeouts = true,
-                                             .isolated = true});
+                                             .isolated = true,
+                                             .gin_compact = config.gin_compact != 0});
   const std::scoped_lock lock(isolated_mutex_);
   isolated_.splice(isolated_.end(), made);
   return barriers;
@@ -370,7 +394,7 @@ muster_comm_info_t muster_comm::info() const {
           .barriers = topology.barriers,
           .multimem = multimem_ ? 1 : 0,
           .gin = position_.gin,
-          .gin_backend = topology.gin_contexts > 0 ? nccl_.properties().railedGinType : 0,
+          .gin_backend = backend_ != nullptr ? backend_->type : 0,
           .gin_contexts = topology.gin_contexts,
           .device_handle = own_barriers().device_handle(),
           .monitor = &*monitor_,

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "backend.hpp"
 #include "barriers.hpp"
 #include "collective.hpp"
 #include "exchange.hpp"
@@ -72,6 +73,8 @@ struct muster_comm {
  private:
   friend struct muster_buffer;
 
+  /// Throws unless the GIN backend of that ncclGinType_t can serve the settings and the plan.
+  const muster::host::Backend& admit_backend(int type, const muster::host::Plan& sizes) const;
   void publish();
   muster::detail::Topology topology(int barriers, muster::detail::MonitorPage* page) const;
   muster::host::Subject subject(const char* name, int barriers) const;
@@ -93,6 +96,7 @@ struct muster_comm {
   muster::host::Settings settings_{};
   muster::host::Position position_{};
   muster::host::Plan sizes_{};
+  const muster::host::Backend* backend_ = nullptr;  ///< with GIN
   int next_pool_signal_ = 0;
   bool multimem_ = false;
   mutable std::optional<muster_monitor> monitor_;

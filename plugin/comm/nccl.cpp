@@ -4,13 +4,13 @@
 #include <string_view>
 #include <thread>
 
+#include "backend.hpp"
 #include "error.hpp"
 #include "transport.hpp"
 
 namespace muster::host {
 namespace {
 
-constexpr int oldest_nccl = NCCL_VERSION(2, 30, 7);
 constexpr std::chrono::microseconds poll_period(50);
 // A reset is a few short exchanges, and sleeping would take most of its time.
 constexpr std::chrono::milliseconds eager_time(2);
@@ -22,10 +22,6 @@ std::string_view last_warning() {
 }
 
 }  // namespace
-
-std::string dotted(int version) {
-  return join(version / 10000, ".", version / 100 % 100, ".", version % 100);
-}
 
 void require_nccl_version(int version, const char* built_thing) {
   int loaded = 0;
@@ -57,9 +53,10 @@ Nccl::Nccl(ncclComm_t comm) : comm_(comm) {
   check(ncclCommQueryProperties(comm, &properties_), "query the NCCL communicator");
   if (properties_.deviceApiSupport) return;
   if (properties_.nLsaTeams > 1 && properties_.railedGinType == NCCL_GIN_TYPE_NONE) {
-    throw Failure(
-        MUSTER_ERROR_UNSUPPORTED, "NCCL has turned its device API off, because the ranks form ",
-        properties_.nLsaTeams, " LSA teams and it has no GIN between them. ", transport_advice());
+    throw Failure(MUSTER_ERROR_UNSUPPORTED,
+                  "NCCL has turned its device API off, because the ranks form ",
+                  properties_.nLsaTeams, " LSA teams and it has no GIN between them. ",
+                  transport_advice(properties_.cudaDev));
   }
   throw Failure(MUSTER_ERROR_UNSUPPORTED,
                 "NCCL has turned its device API off for this communicator. It needs peer access "
@@ -80,7 +77,7 @@ Position Nccl::position(int gin) const {
   }
   if (gin != MUSTER_GIN_NONE && !rail) {
     throw Failure(MUSTER_ERROR_UNSUPPORTED, "GIN was asked for, but NCCL has none. ",
-                  transport_advice());
+                  transport_advice(properties_.cudaDev));
   }
   if (gin == MUSTER_GIN_FULL && !full) {
     throw Failure(MUSTER_ERROR_UNSUPPORTED,
@@ -146,9 +143,14 @@ NcclDeviceComm::NcclDeviceComm(Nccl& nccl, int version, const muster_config_t& c
     nccl.finish(ncclDevCommCreate(nccl.comm(), &requirements, get()),
                 "create NCCL's device communicator");
   } catch (const Failure& failure) {
-    if (std::string_view(failure.what()).find("signals are required") == std::string_view::npos)
-      throw;
-    throw Failure(failure.result, failure.what(), " Turn gin_strong_signals off");
+    if (gin == MUSTER_GIN_NONE || failure.result != MUSTER_ERROR_NCCL) throw;
+    // A plugin may lack what its type of backend usually has.
+    const bool weak =
+        std::string_view(failure.what()).find("signals are required") != std::string_view::npos;
+    const Backend& backend =
+        Backend::known_to("libmuster", NCCL_VERSION_CODE, nccl.properties().railedGinType);
+    throw Failure(failure.result, failure.what(),
+                  weak ? " Turn gin_strong_signals off" : backend.shortage);
   }
 }
 

@@ -9,11 +9,9 @@
 
 #include "muster/detail/nccl_headers.hpp"
 #include "plan.hpp"
+#include "versions.hpp"
 
 namespace muster::host {
-
-/// An NCCL_VERSION_CODE as "2.30.7".
-std::string dotted(int version);
 
 /// Throws unless the loaded libnccl can serve code that was built against `version`.
 void require_nccl_version(int version, const char* built_thing);
@@ -78,6 +76,12 @@ class NcclDeviceComm {
   /// Room for any version's layout.
   using Bytes = std::array<std::byte, 2048>;
   const Bytes& bytes() const { return bytes_; }
+
+  /// The ncclGinType_t that it got, which may not be the first that NCCL tried.
+  /// Precondition: it has GIN, and libmuster's layout.
+  int backend_type() const {
+    return reinterpret_cast<const ncclDevComm*>(bytes_.data())->ginNetDeviceTypes[0];
+  }
 
  private:
   ncclDevComm* get() { return reinterpret_cast<ncclDevComm*>(bytes_.data()); }

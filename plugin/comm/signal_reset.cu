@@ -23,9 +23,11 @@ __global__ void drain_network(const __grid_constant__ ncclDevComm nccl, int cont
   const detail::Members connected = network.connected();
   const detail::Deadline<Gpu> never(Timeout{});
   const Cta cta;
+  // This also lets this rank's gets land. If it is aborted, the host fails the reset on all ranks.
+  detail::drain(cta, network, {0, contexts}, monitor, never);
+  cta.sync();
   for (int item = cta.rank(); item < contexts * connected.size; item += cta.size()) {
     const int rank = connected.world_rank(item % connected.size);
-    network.flush(item / connected.size, rank, never);  // also lets this rank's gets land
     network.channel(item / connected.size).signal(rank, signal);
   }
   cta.sync();
@@ -33,7 +35,7 @@ __global__ void drain_network(const __grid_constant__ ncclDevComm nccl, int cont
   const std::uint32_t goal = drains * connected.size;
   for (int context = cta.rank(); context < contexts; context += cta.size()) {
     const detail::NcclChannel channel = network.channel(context);
-    const auto raised = [&] { return detail::reached(channel.poll(signal, true), goal); };
+    const auto raised = [&] { return detail::signal_reached(channel.poll(signal, true), goal); };
     const detail::Label label{detail::WaitKind::signal, static_cast<std::uint32_t>(context),
                               signal};
     detail::SingleRoll<decltype(raised)> roll{raised, true, {monitor, nullptr, label}, -1, goal};

@@ -168,10 +168,11 @@ StreamBarrier::StreamBarrier() : first_failure_(make_pinned<muster_status_t>()) 
 }
 
 void StreamBarrier::connect(const detail::Commons& commons, const detail::HierarchyRecord& storage,
-                            const ncclDevComm& nccl) {
+                            const ncclDevComm& nccl, bool serves_put_fence) {
   commons_ = commons;
   storage_ = storage;
   nccl_ = nccl;
+  serves_put_fence_ = serves_put_fence;
 }
 
 void StreamBarrier::enqueue(cudaStream_t stream, const muster_stream_options_t& options) const {
@@ -182,7 +183,7 @@ void StreamBarrier::enqueue(cudaStream_t stream, const muster_stream_options_t& 
     throw Failure(MUSTER_ERROR_UNSUPPORTED,
                   "a stream barrier across LSA teams needs GIN: attach with it");
   }
-  if (has_gin && detail::fences_puts(fence) && !nccl_.ginStrongLegacySignals) {
+  if (has_gin && detail::fences_puts(fence) && !serves_put_fence_) {
     throw Failure(MUSTER_ERROR_UNSUPPORTED,
                   "the Put fence needs gin_strong_signals: pass another fence");
   }

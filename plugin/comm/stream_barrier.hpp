@@ -14,7 +14,7 @@ class StreamBarrier {
   StreamBarrier();
 
   void connect(const detail::Commons& commons, const detail::HierarchyRecord& storage,
-               const ncclDevComm& nccl);
+               const ncclDevComm& nccl, bool serves_put_fence);
 
   void enqueue(cudaStream_t stream, const muster_stream_options_t& options) const;
 
@@ -25,6 +25,7 @@ class StreamBarrier {
   detail::Commons commons_{};
   detail::HierarchyRecord storage_{};
   ncclDevComm nccl_{};
+  bool serves_put_fence_ = false;
   bool has_dependent_launch_ = false;
   Pinned<muster_status_t> first_failure_;
 };

@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "driver.hpp"
 #include "error.hpp"
+#include "no_gin.hpp"
 
 namespace muster::host {
 namespace {
@@ -30,6 +32,11 @@ bool is_loaded(const char* name) {
   return plugin != nullptr;
 }
 
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
 }  // namespace
 
 void enable_transport() {
@@ -48,26 +55,20 @@ void enable_transport() {
   enabled_by_call = true;
 }
 
-std::string transport_advice() {
-  // The plugin has no soname, so its bare name finds it only on the library path.
-  if (is_loaded(plugin_name) || is_loaded(plugin_path().c_str())) {
-    return "Muster's transport plugin is loaded here, so check that every rank loads it before its "
-           "first NCCL communicator; NCCL_DEBUG=INFO says why NCCL passed it over";
-  }
-  if (enabled_by_call) {
-    return "muster_enable_transport() came too late: NCCL chooses its plugin when the process "
-           "makes its first communicator, so call it before that. If it did come first, "
-           "NCCL_DEBUG=INFO says why the plugin did not load";
-  }
-  if (const char* value = std::getenv(variable);
-      value != nullptr && std::string(value).find("muster") != std::string::npos) {
-    return join(variable, " is '", value,
-                "', but NCCL has not loaded it: set it before the first NCCL "
-                "communicator is made, and add ",
-                plugin_path().parent_path().string(), " to LD_LIBRARY_PATH");
-  }
-  return "Without RDMA, use Muster's transport plugin: set NCCL_RMA_PLUGIN=muster, or call "
-         "muster_enable_transport(), before the process makes its first NCCL communicator";
+std::string transport_advice(int device) {
+  int has_rdma = 0;
+  check(driver().device_attribute(
+            &has_rdma, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device),
+        "ask whether the GPU has GPUDirect RDMA");
+  return explain_no_gin({
+      .gpu_has_rdma = has_rdma != 0,
+      // The plugin has no soname, so its bare name finds it only on the library path.
+      .plugin_loaded = is_loaded(plugin_name) || is_loaded(plugin_path().c_str()),
+      .enabled_by_call = enabled_by_call,
+      .plugin_folder = plugin_path().parent_path().string(),
+      .rma_plugin = setting(variable),
+      .gin_type = setting("NCCL_GIN_TYPE"),
+  });
 }
 
 }  // namespace muster::host

@@ -1,4 +1,9 @@
-// Waiting for a rank's own puts and gets. gin_protocol.hpp says what a Network is.
+// Waiting for a rank's own puts and gets.
+//
+// Beside what gin_protocol.hpp lists, a Network supplies:
+//
+//   bool flushes_whole_contexts()            whether flush() waits for nothing, as on EFA. Then:
+//   Status flush_context(context, deadline)  waits until all that was posted there has landed
 #pragma once
 
 #include <cstdint>
@@ -23,12 +28,35 @@ struct Contexts {
   }
 };
 
+/// Makes the calling thread's next signals strong. A network that flushes whole contexts has only
+/// weak ones, and NCCL promises that they are as good after a flush. False on abort: a signal would
+/// then vouch for puts that may not have landed.
+template <class Machine, class Network>
+MUSTER_DEVICE bool settle_puts(const Network& network, Contexts contexts) {
+  if (MUSTER_LIKELY(!network.flushes_whole_contexts())) return true;
+  MUSTER_ROLLED
+  for (int context = contexts.first; context < contexts.first + contexts.count; ++context) {
+    if (!network.flush_context(context, Deadline<Machine>(Timeout{}))) return false;
+  }
+  return true;
+}
+
 /// Waits until the calling thread's share of this rank's gets has landed and its puts have left.
 /// The shares are dealt from the coop's last thread down, so that they overlap with the polls,
 /// which are dealt from the first thread up.
 template <class Machine, class Coop, class Network>
 MUSTER_DEVICE Status drain(const Coop& coop, const Network& network, Contexts contexts,
                            const MonitorPage* monitor, const Deadline<Machine>& deadline) {
+  if (MUSTER_UNLIKELY(network.flushes_whole_contexts())) {
+    Status status;
+    MUSTER_ROLLED
+    for (int item = coop.size() - 1 - coop.rank(); status && item < contexts.count;
+         item += coop.size()) {
+      status = network.flush_context(contexts.first + item, deadline);
+    }
+    return status;
+  }
+
   // NCCL's flush ends on abort as if it had succeeded, but only after 10,000 polls. The abort flag
   // is slow to read, so only a flush that took long is checked.
   constexpr std::uint64_t suspicious_nanoseconds = 50'000;

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "muster/detail/checked.hpp"
+#include "muster/detail/gin_signal.hpp"
 #include "muster/detail/nccl_headers.hpp"
 #include "muster/detail/ptx.cuh"
 #include "muster/detail/tag_protocol.hpp"
@@ -43,6 +44,49 @@ MUSTER_DEVICE int signals_per_index(ncclTeam team) {
 MUSTER_DEVICE bool has_signal_per_sender(const ncclDevComm& /*comm*/) { return true; }
 MUSTER_DEVICE int signals_per_index(ncclTeam team) { return team.nRanks; }
 #endif
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
+/// NCCL counts cycles. At 2 a nanosecond, a slower clock stretches the limit by the same factor.
+MUSTER_DEVICE std::uint64_t cycles_left(const Deadline<Gpu>& deadline) {
+  return deadline.limited() ? 2 * deadline.nanoseconds_left() : ~0ULL;
+}
+#endif
+
+// EFA's backend has only weak signals, of 31 bits, and its flushAsync and wait do nothing. The
+// others keep that pair: it names a late peer, and the proxy's timed flush leaves gets invisible.
+#if defined(NCCL_GIN_EFA_GDA_ENABLE) && NCCL_GIN_EFA_GDA_ENABLE
+MUSTER_DEVICE bool is_efa(int backend) { return backend == NCCL_NET_DEVICE_GIN_EFA_GDA; }
+
+/// False on a timeout.
+MUSTER_DEVICE bool flush_efa(const ncclDevComm& comm, int context,
+                             [[maybe_unused]] const Deadline<Gpu>& deadline) {
+  const ncclGin_BackendMask<1U << NCCL_NET_DEVICE_GIN_EFA_GDA> gin(comm, context);
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
+  if (deadline.limited()) {
+    return gin.flush(ncclCoopThread{}, cuda::memory_order_acquire, ncclGin_None{},
+                     cycles_left(deadline)) == ncclSuccess;
+  }
+#endif
+  gin.flush(ncclCoopThread{});
+  return true;
+}
+#else
+MUSTER_DEVICE bool is_efa(int /*backend*/) { return false; }
+MUSTER_DEVICE bool flush_efa(const ncclDevComm& /*comm*/, int /*context*/,
+                             const Deadline<Gpu>& /*deadline*/) {
+  __builtin_unreachable();
+}
+#endif
+
+/// Asked so, the answer lets the compiler drop the other backends from the calls that follow.
+MUSTER_DEVICE bool is_efa(const ncclGin& gin) { return is_efa(gin._ginBackend); }
+
+/// Whether these headers have device code for the backend. Attaching has asked that already, but
+/// nobody has for a communicator of the caller's own.
+MUSTER_DEVICE bool knows_backend(const ncclDevComm& comm) {
+  const unsigned backend = comm.ginNetDeviceTypes[0];
+  return backend < 32 && (NCCL_GIN_BACKEND_MASK_ALL >> backend & 1) != 0;
+}
 
 /// The ranks that this rank's GIN contexts reach.
 MUSTER_DEVICE ncclTeam connected_team(const ncclDevComm& comm) {
@@ -138,8 +182,17 @@ class NcclNetwork {
 
   MUSTER_DEVICE explicit NcclNetwork(const ncclDevComm& comm) : comm_(comm) {}
 
-  /// ncclGin_SignalInc is strong exactly where the communicator was made with strong signals.
-  MUSTER_DEVICE bool strong_signals() const { return comm_.ginStrongLegacySignals; }
+  /// After settle_puts(). Otherwise ncclGin_SignalInc is strong exactly where the communicator was
+  /// made with strong signals.
+  MUSTER_DEVICE bool strong_signals() const {
+    return comm_.ginStrongLegacySignals || flushes_whole_contexts();
+  }
+
+  /// All of a communicator's connections have one backend.
+  MUSTER_DEVICE bool flushes_whole_contexts() const { return is_efa(comm_.ginNetDeviceTypes[0]); }
+  MUSTER_DEVICE int signal_bits() const {
+    return is_efa(comm_.ginNetDeviceTypes[0]) ? narrowest_signal_bits : 64;
+  }
 
   /// Whether there is GIN, laid out as these headers say.
   MUSTER_DEVICE bool usable() const {
@@ -161,14 +214,20 @@ class NcclNetwork {
     ncclGinRequest_t request;
     gin.flushAsync(ncclTeamWorld(comm_), world_rank, &request);
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
-    // NCCL counts cycles. At 2 a nanosecond, a slower clock stretches the limit by the same factor.
-    const std::uint64_t cycles = deadline.limited() ? 2 * deadline.nanoseconds_left() : ~0ULL;
     return gin.wait(request, ncclCoopThread{}, ncclGin_None{}, cuda::memory_order_acquire,
-                    cycles) == ncclSuccess;
+                    cycles_left(deadline)) == ncclSuccess;
 #else
     gin.wait(request);  // has no timed form
     return true;
 #endif
+  }
+
+  MUSTER_DEVICE Status flush_context(int context, const Deadline<Gpu>& deadline) const {
+    const bool done = flush_efa(comm_, context, deadline);
+    // This flush ends on abort at once, as if it had succeeded.
+    if (is_aborted<Gpu>(reinterpret_cast<MonitorPage*>(comm_.abortFlag)))
+      return StatusCode::aborted;
+    return done ? Status{} : Status{StatusCode::timed_out, -1};
   }
 
  private:
@@ -228,7 +287,7 @@ MUSTER_DEVICE GinView gin_view(const ncclDevComm& comm, ncclTeam team, ncclGinBa
                                Label label, GinContext context) {
   const int signals = signals_per_index(team);
   const std::uint64_t end = handle.signal0 + (std::uint64_t{label.index} + 1) * signals;
-  return {fits(team, comm.rank, comm.nRanks) &&
+  return {knows_backend(comm) && fits(team, comm.rank, comm.nRanks) &&
               (team.nRanks == 1 ||
                (team.stride % gin_stride(comm) == 0 && has_signal_per_sender(comm))) &&
               end <= static_cast<std::uint64_t>(comm.ginSignalCount),

@@ -43,8 +43,15 @@ CudaContext::CudaContext(int ordinal) {
   log(Severity::info, concat("making a CUDA context on device ", ordinal));
   CUdevice device = 0;
   cuda.check(cuda.cuDeviceGet(&device, ordinal), "find the device of a region");
+  int mode = 0;
+  cuda.check(cuda.cuDeviceGetAttribute(&mode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, device),
+             "read the GPU's compute mode");
+  // Under MPS any mode serves, so the mode is blamed only on a failure.
   cuda.check(cuda.cuCtxCreate_v4(&context_, nullptr, 0, device),
-             "make a CUDA context, which needs some 600 MiB of free GPU memory for a moment");
+             mode == CU_COMPUTEMODE_DEFAULT
+                 ? "make a CUDA context, which needs some 600 MiB of free GPU memory for a moment"
+                 : "make a second CUDA context, which needs MPS or the default compute mode "
+                   "(nvidia-smi -c DEFAULT)");
   // No kernel runs here, and what kernels would need is half of the context's memory.
   for (const CUlimit limit :
        {CU_LIMIT_STACK_SIZE, CU_LIMIT_MALLOC_HEAP_SIZE, CU_LIMIT_PRINTF_FIFO_SIZE}) {

@@ -1,3 +1,19 @@
+if(NCCL_VERSION VERSION_LESS 2.32)
+  muster_skip_test(efa_codegen_test "it needs NCCL 2.32 or later")
+else()
+  set(ptx ${CMAKE_CURRENT_BINARY_DIR}/efa.ptx)
+  add_custom_command(OUTPUT ${ptx} DEPENDS efa.cu DEPFILE ${ptx}.d
+    COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER} -std=c++17 -DNDEBUG -arch=sm_90
+            -DNCCL_GIN_PROXY_ENABLE=0 -DNCCL_GIN_GDAKI_ENABLE=0 -DNCCL_GIN_GPI_ENABLE=0
+            -I${PROJECT_SOURCE_DIR}/include -I${NCCL_INCLUDE_DIR}
+            -MD -MF ${ptx}.d -ptx ${CMAKE_CURRENT_SOURCE_DIR}/efa.cu -o ${ptx}
+    VERBATIM)
+  add_custom_target(efa_kernels ALL DEPENDS ${ptx})
+  add_test(NAME efa_codegen_test
+           COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_efa.py ${ptx})
+  set_tests_properties(efa_codegen_test PROPERTIES LABELS codegen TIMEOUT 60)
+endif()
+
 if(NOT TARGET muster::nccl_device)
   muster_skip_test(nccl_compat_codegen_test "libmuster_nccl_device.bc is not built")
   return()

@@ -45,6 +45,12 @@ class Network {
     return true;
   }
 
+  /// weak_backend_test.cpp has a network that does.
+  static bool flushes_whole_contexts() { return false; }
+  static Status flush_context(int /*context*/, const detail::Deadline<Cpu>& /*deadline*/) {
+    throw std::logic_error("this network flushes each peer");
+  }
+
  private:
   int rank() const { return connected_.world_rank(connected_.rank); }
 
@@ -79,8 +85,9 @@ struct Network::Channel {
                              reinterpret_cast<Word*>(start + offset), word);
   }
 
+  /// It wraps at 2^31, as on EFA.
   std::uint32_t poll(std::uint32_t signal, bool acquire) const {
-    return Cpu::poll(&network.find(network.rank(), context, signal).count, acquire);
+    return Cpu::poll(&network.find(network.rank(), context, signal).count, acquire) % (1U << 31);
   }
 
   std::uint32_t* shadow(std::uint32_t signal) const {
