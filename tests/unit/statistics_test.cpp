@@ -133,8 +133,8 @@ TEST(GridStatistics, ARoundCountsOnceWhateverTheGridAndTheTeams) {
                      .lsa_size = contexts == 0 ? 4 : 2,
                      .gin_contexts = contexts});
     const std::deque<Sheet> sheets = sheets_for(cluster);
-    meet_with_one_late(cluster, 3, 3, 1, Fence::none, {});
-    expect_blame(sheets, 3, false);
+    meet_with_one_late(cluster, 1, 3, 1, Fence::none, {});
+    expect_blame(sheets, 1, false);
   }
 }
 
@@ -203,7 +203,7 @@ void expect_late_sender(std::size_t bytes,
   EXPECT_GT(reading.last.at(0).waited_ns, most_of_the_delays);
 }
 
-TEST(MailboxStatistics, TheFirstMailboxNamesTheLateSender) {
+TEST(MailboxStatistics, TheFirstMailboxCountsTheRoundsAndTheLateSenderIsNamed) {
   expect_late_sender(detail::mailbox_bytes(detail::Halves{}, 2, 4), [](const auto& copies) {
     for (const std::uint32_t index : {0U, 1U}) {
       detail::MailboxProtocol<Cpu> box(copies, 2, index);

@@ -140,26 +140,26 @@ struct GridRoll {
   int stride;
   bool plain;  ///< whether the first is all
   bool books;  ///< the first CTA keeps the statistics
+  int lacked = first;
 
   MUSTER_DEVICE bool is_whole(const std::uint64_t* tallies) const {
     const std::uint64_t tally = Machine::poll(tallies + round.number % 2, acquire);
     return reached(static_cast<std::uint32_t>(Tally::wholes(tally)), round.wholes);
   }
   MUSTER_DEVICE bool has_come(int member) const { return is_whole(view.tallies(member)); }
-  MUSTER_DEVICE bool poll() const {
+  MUSTER_DEVICE bool poll() {
     bool come = is_whole(in);
+    lacked = first;
     MUSTER_ROLLED
     for (int member = first + stride; !plain && member < view.size; member += stride) {
+      if (come) lacked = member;
       come &= has_come(member);
     }
     return come;
   }
   MUSTER_DEVICE Account account() const { return view.site.account(first == 0, books); }
   MUSTER_DEVICE int lacking() const {
-    int member = first;
-    MUSTER_ROLLED
-    while (!plain && member + stride < view.size && has_come(member)) member += stride;
-    return member < view.size ? view.world_rank_of(member) : Stopwatch<Machine>::nobody;
+    return lacked < view.size ? view.world_rank_of(lacked) : Stopwatch<Machine>::nobody;
   }
   /// While CTAs of its own are missing, a rank blames no peer.
   template <class Visit>

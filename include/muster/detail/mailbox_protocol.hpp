@@ -171,8 +171,10 @@ class MailboxProtocol {
       for (const Letter& letter : letters) difference |= letter.difference(box.state_);
       return difference == 0 && (!Ranks::more || next == box.copies_.size);
     }
-    /// The first mailbox keeps the statistics.
-    MUSTER_DEVICE Account account() const { return site().account(true, box.index_ == 0); }
+    /// The first mailboxes keep the statistics: a whole warp, whose lanes leave a loop together.
+    MUSTER_DEVICE Account account() const {
+      return site().account(box.index_ == 0, box.index_ < 32);
+    }
     MUSTER_DEVICE int lacking() const {
       int sender = next;
       MUSTER_UNROLLED

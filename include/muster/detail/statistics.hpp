@@ -127,11 +127,11 @@ class Stopwatch {
     lacked_ = come_ ? nobody : roll.lacking();
   }
 
-  /// Books a wait of so many `looks`, however it ended. `call_start` is 0 unless it lasted long.
+  /// Books a wait of so many `looks`, however it ended.
   MUSTER_DEVICE void stop(Table table, Label label, std::uint32_t looks, std::uint64_t call_start) {
     if (Machine::greatest_beside(looks) == looks && lacked_ != nobody && table.bits != 0) {
       const std::uint64_t now = Machine::nanoseconds();
-      const bool may_wrap = call_start != 0 && (now - call_start) >> 36 != 0;
+      const bool may_wrap = looks >> 20 != 0 && (now - call_start) >> 36 != 0;
       const std::uint64_t waited = std::uint64_t{ticks(now) - since_} << Table::tick_shift;
       label.index = Machine::opaque(label.index);
       book(table, table.row(label), now, may_wrap ? now - call_start : waited);
