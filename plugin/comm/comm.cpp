@@ -95,7 +95,7 @@ void muster_comm::attach(const muster_config_t* config) {
     if (position_.gin != MUSTER_GIN_NONE)
       backend_ = &admit_backend(own_device_comm_->backend_type(), sizes_);
     publish();
-    statistics_.emplace(device(), exchange_->stream(), position_.size);
+    statistics_.emplace(device(), position_.size);
     statistics_->add("", agreed.barriers, own_barriers().table_word());
     statistics_->enable(asked.enabled);
     scribe_.emplace(Scribe::Author{exchange_->id(), position_.rank, position_.size}, *monitor_,
