@@ -1,11 +1,10 @@
 // Wait statistics: what each protocol books, and how the host reads it.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <array>
-#include <chrono>
 #include <deque>
 #include <functional>
-#include <thread>
 
 #include "muster/detail/mailbox_protocol.hpp"
 #include "muster/detail/tile_flag_protocol.hpp"
@@ -16,14 +15,13 @@
 namespace muster::seam {
 namespace {
 
-using namespace std::chrono_literals;
 using detail::Table;
 using host::BarrierReading;
 using testing::IsEmpty;
 
 constexpr int rounds = 3;
-constexpr std::chrono::nanoseconds delay = 20ms;
-constexpr std::uint64_t most_of_the_delays = rounds * delay.count() / 2;
+constexpr std::uint64_t delay = 1 << 23;  // nanoseconds
+constexpr std::uint64_t most_of_the_delays = rounds * delay / 2;
 
 class Sheet {
  public:
@@ -63,19 +61,47 @@ std::deque<Sheet> sheets_for(Cluster& cluster) {
   return sheets;
 }
 
+/// A loaded machine may hold up any thread. So a late rank comes only once its peers have reported
+/// a stall, which proves that they have waited for the `delay`.
+class Stalls {
+ public:
+  void watch(detail::MonitorPage& page) {
+    page.stall_ticks = delay >> detail::MonitorPage::tick_shift;
+    page.posted = 0;
+    pages_.push_back(&page);
+  }
+  void await_all() const {
+    for (const detail::MonitorPage* page : pages_)
+      await("a stall", [&] { return Cpu::load_relaxed(&page->posted) != 0; });
+  }
+
+ private:
+  std::vector<const detail::MonitorPage*> pages_;
+};
+
 void meet_with_one_late(Cluster& cluster, int late, int blocks, int threads, Fence fence,
                         const Target& target) {
-  cluster.launch(blocks, threads, [&](const Place& place) {
-    const auto barrier = cluster.open(place, target);
-    for (int round = 0; round < rounds; ++round) {
-      if (place.rank == late) std::this_thread::sleep_for(delay);
-      EXPECT_TRUE(barrier->sync(Order::acq_rel, fence, {}));
+  for (int round = 0; round < rounds; ++round) {
+    Stalls stalls;
+    for (int rank = 0; rank < cluster.layout().ranks; ++rank) {
+      if (rank != late) stalls.watch(cluster.monitor(rank));
     }
-  });
+    cluster.launch(blocks, threads, [&](const Place& place) {
+      if (place.rank == late) stalls.await_all();
+      EXPECT_TRUE(cluster.open(place, target)->sync(Order::acq_rel, fence, {}));
+    });
+  }
 }
 
 /// In barriers of several steps a rank blames the one that it hears from, so this follows the
 /// blame.
+bool leads_to(const std::deque<Sheet>& sheets, int rank, int late, int steps = 3) {
+  if (rank == late || rank < 0 || steps == 0) return rank == late;
+  return std::ranges::any_of(sheets[rank].only().last, [&](const muster_lateness_t& last) {
+    return last.waited_ns > most_of_the_delays && leads_to(sheets, last.rank, late, steps - 1);
+  });
+}
+
 void expect_blame(const std::deque<Sheet>& sheets, int late, bool counter_hides_ranks) {
   for (int rank = 0; rank < std::ssize(sheets); ++rank) {
     SCOPED_TRACE("rank " + std::to_string(rank));
@@ -85,10 +111,8 @@ void expect_blame(const std::deque<Sheet>& sheets, int late, bool counter_hides_
     EXPECT_GT(reading.numbers.waited_ns, most_of_the_delays);
     EXPECT_GT(reading.numbers.longest_ns, most_of_the_delays / rounds);
     EXPECT_LT(reading.numbers.longest_ns, reading.numbers.waited_ns);
-    int blamed = rank;
-    for (int step = 0; step < std::ssize(sheets) && blamed != late && blamed >= 0; ++step)
-      blamed = sheets[blamed].only().last.at(0).rank;
-    EXPECT_TRUE(blamed == late || (counter_hides_ranks && blamed == -1)) << blamed;
+    EXPECT_TRUE(leads_to(sheets, rank, late) ||
+                (counter_hides_ranks && leads_to(sheets, rank, -1)));
   }
 }
 
@@ -112,15 +136,21 @@ TEST_P(Statistics, EveryRankCountsEachRoundOnceAndTheBlameLeadsToTheLateRank) {
   }
 }
 
-TEST_P(Statistics, AWaitThatTimesOutLeavesItsTagAndItsTime) {
+TEST_P(Statistics, AWaitThatFailsLeavesItsTagAndItsTime) {
   Cluster cluster(layout(2));
   const std::deque<Sheet> sheets = sheets_for(cluster);
+  Stalls stalls;
+  stalls.watch(cluster.monitor(0));
   cluster.launch(1, 1, [&](const Place& place) {
-    if (place.rank == 1) return;
-    EXPECT_FALSE(sync(*cluster.open(place, {.tag = 0xFFFFFFFF}), Timeout::milliseconds(20)));
+    if (place.rank == 0) {
+      EXPECT_EQ(sync(*cluster.open(place, {.tag = 0xFFFFFFFF})), StatusCode::aborted);
+    } else {
+      stalls.await_all();
+      Cpu::store_relaxed(&cluster.monitor(0).abort, 1U);
+    }
   });
   EXPECT_EQ(sheets[0].only().numbers.tag, 0xFFFFFFFF);
-  EXPECT_GT(sheets[0].only().numbers.waited_ns, 10'000'000U);
+  EXPECT_GT(sheets[0].only().numbers.waited_ns, delay / 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Statistics, testing::ValuesIn(variants()),
@@ -187,20 +217,23 @@ void expect_late_sender(std::size_t bytes,
   constexpr int late = 2;
   SymmetricStorage storage(ranks, bytes);
   Sheet sheet(SymmetricStorage::first_world_rank + ranks);
-  Cluster({.ranks = ranks}).launch(1, 1, [&](const Place& place) {
-    detail::Copies copies = storage.copies(place.rank);
-    if (place.rank == 0) copies.site.statistics = {&sheet.word, true};
-    for (int number = 0; number < rounds; ++number) {
-      if (place.rank == late) std::this_thread::sleep_for(delay);
+  for (int number = 0; number < rounds; ++number) {
+    Stalls stalls;
+    for (const int rank : {0, 1, 3}) stalls.watch(storage.monitor(rank));
+    Cluster({.ranks = ranks}).launch(1, 1, [&](const Place& place) {
+      detail::Copies copies = storage.copies(place.rank);
+      if (place.rank == 0) copies.site.statistics = {&sheet.word, true};
+      if (place.rank == late) stalls.await_all();
       round(copies);
-    }
-  });
+    });
+  }
   const BarrierReading reading = sheet.only();
   EXPECT_EQ(reading.numbers.kind, MUSTER_WAIT_FLAG);
   EXPECT_EQ(reading.numbers.index, SymmetricStorage::label);
   EXPECT_EQ(reading.numbers.rounds, rounds);
-  EXPECT_EQ(reading.last.at(0).rank, SymmetricStorage::first_world_rank + late);
-  EXPECT_GT(reading.last.at(0).waited_ns, most_of_the_delays);
+  EXPECT_THAT(reading.last, testing::Contains(testing::FieldsAre(
+                                SymmetricStorage::first_world_rank + late, testing::Ge(rounds),
+                                testing::Gt(most_of_the_delays))));
 }
 
 TEST(MailboxStatistics, TheFirstMailboxCountsTheRoundsAndTheLateSenderIsNamed) {
