@@ -19,6 +19,7 @@ COMMIT = run("git", "-C", SOURCE, "rev-parse", "HEAD").strip()
 CONTENTS = (
     "lib/libmuster.so.0",
     "lib/libmuster_collectives.so.0",
+    "lib/libmuster_doctor.so",
     "include/muster/all_reduce.h",
     "lib/libnccl-rma-muster.so",
     "lib/libmuster_device.bc",
@@ -29,6 +30,7 @@ CONTENTS = (
     "include/muster_device.h",
     "include/muster/constants.h",
     "share/doc/muster/LICENSE",
+    "share/doc/muster/LICENSE.DOCA",
     "share/doc/muster/LICENSE.NCCL",
     "share/doc/muster/NOTICE",
 )
@@ -41,6 +43,10 @@ LINK = """
 import muster.nvrtc
 source = "#include <muster_device.h>\\n__global__ void k() { muster_launch_dependents(); }"
 print(muster.nvrtc.cubin(source, architecture=90)[1:4].decode())
+"""
+DOCTOR = """
+from muster._thorough import compiler
+print(compiler.cubin("meet_only", 1, 90)[1:4].decode())
 """
 
 
@@ -119,6 +125,9 @@ class Pip(FromGit):
         names = user.run(self.python, "-c", "import muster.cute as mc; print(mc.__all__)")
         self.assertIn("LsaBarrier", names)
 
+    def test_the_wheel_carries_the_thorough_doctors_kernels(self):
+        self.assertEqual(self.user().run(self.python, "-c", DOCTOR).strip(), "ELF")
+
     def test_the_wheel_carries_both_licences(self):
         (nccls,) = self.site.glob("nvidia_nccl_*.dist-info/licenses/License.txt")
         texts = {"LICENSE": SOURCE / "LICENSE", "LICENSE.NCCL": nccls}
@@ -130,3 +139,5 @@ class Pip(FromGit):
             ):
                 for name, original in texts.items():
                     self.assertEqual(wheel.read(f"{folder}/{name}"), original.read_bytes())
+                self.assertIn((SOURCE / "NOTICE").read_bytes(), wheel.read(f"{folder}/NOTICE"))
+                self.assertIn(b"BSD-3-Clause", wheel.read(f"{folder}/LICENSE.DOCA"))

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <random>
 
 #include "muster/detail/gin_schedule.hpp"
@@ -108,7 +109,8 @@ class Game {
 };
 
 /// Plays a game of random shape, and returns how many signals passed a put.
-int play_random_game(std::uint32_t seed, bool strong_signals, const std::vector<Fence>& choices) {
+int play_random_game(std::uint32_t seed, bool strong_signals, const std::vector<Fence>& choices,
+                     bool compact = false) {
   SCOPED_TRACE(testing::Message() << "seed " << seed);
   std::mt19937 random(seed);
   const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
@@ -116,6 +118,7 @@ int play_random_game(std::uint32_t seed, bool strong_signals, const std::vector<
   Layout layout = seed % 2 == 0 ? gin(teams + 1) : hierarchy(teams, up_to(3));
   layout.gin_contexts = up_to(3);
   layout.fan_out = std::array{0, 2, 3, 64}[random() % 4];
+  layout.compact = compact;
   layout.rail_only = up_to(2) == 1;
   layout.multimem = up_to(2) == 1;
   layout.epoch = 0U - up_to(4);
@@ -132,6 +135,13 @@ TEST(Reordering, EachFenceHoldsWhenFencesChangeFromRoundToRound) {
   for (int seed = 0; seed < scaled(150) && !HasFailure(); ++seed) {
     play_random_game(seed, true,
                      {Fence::none, Fence::put, Fence::get, Fence::all, Fence::rail_put});
+  }
+}
+
+TEST(Reordering, EachFenceHoldsInTheCompactLayout) {
+  for (int seed = 0; seed < scaled(150) && !HasFailure(); ++seed) {
+    play_random_game(seed, true, {Fence::none, Fence::put, Fence::get, Fence::all, Fence::rail_put},
+                     /*compact=*/true);
   }
 }
 
@@ -167,6 +177,14 @@ TEST(Messages, OnlyAPutFenceOrNcclsHandlesSignalOnEveryContext) {
   EXPECT_EQ(signals_per_round(layout, Fence::put), 5 * 3);
   layout.fan_out = 0;
   EXPECT_EQ(signals_per_round(layout, Fence::none), 4 * 3);
+}
+
+TEST(Messages, TheCompactLayoutRaisesOnlyItsCountersOnEveryContext) {
+  Layout layout = hierarchy(3, 4, 2);
+  layout.compact = true;
+  EXPECT_EQ(signals_per_round(layout, Fence::get), 2);
+  EXPECT_EQ(signals_per_round(layout, Fence::rail_put), 2 + 3 * 2);
+  EXPECT_EQ(signals_per_round(layout, Fence::put), 2 + 2 + 12 * 2);
 }
 
 struct Cost {
@@ -228,6 +246,27 @@ TEST(LogStep, EveryMemberHearsFromAllInLogarithmicallyManySteps) {
       EXPECT_EQ(cost.steps, steps);
       EXPECT_LE(cost.signals, steps * (fan_out - 1));
     }
+  }
+}
+
+TEST(LogStep, ACompactSignalHasOneSenderWhateverTheFence) {
+  for (const auto& [lsa_size, teams] : {std::pair{2, 3}, {8, 128}, {72, 14}}) {
+    const int rank = lsa_size + 1;
+    const auto rail = detail::strided_members(teams, 1, lsa_size, rank);
+    const auto all = product(detail::strided_members(lsa_size, 1, 1, rank), rail);
+    std::map<int, int> senders;
+    for (const auto& [members, puts] : {std::pair{rail, false}, {rail, true}, {all, true}}) {
+      bool last = false;
+      for (int number = 0; !last; ++number) {
+        const GinStep step = GinStep::compact(members, puts, number);
+        last = step.last();
+        if (step.raises_counter() || step.awaits_counter()) continue;
+        const int sender = members.world_rank(step.sender(0));
+        EXPECT_EQ(senders.emplace(step.slot_in(0), sender).first->second, sender);
+      }
+    }
+    EXPECT_EQ(senders.begin()->first, 2);  // after the counters
+    EXPECT_EQ(senders.rbegin()->first + 1, GinStep::compact_signal_count(lsa_size, teams));
   }
 }
 

@@ -3,7 +3,8 @@
 // A Network supplies GIN's operations (nccl.cuh for the GPU):
 //
 //   bool usable()
-//   bool strong_signals()                      whether a signal lands after its sender's puts
+//   bool strong_signals()                      whether a signal lands after its sender's puts,
+//                                              given settle_puts()
 //   Members connected()                        the ranks that GIN reaches
 //   bool flush(context, world_rank, deadline)  waits for local completion; false on a timeout
 //   Channel channel(context)                   one context, which supplies:
@@ -18,25 +19,15 @@
 
 #include <cstdint>
 
+#include "muster/detail/gin_drain.hpp"
 #include "muster/detail/gin_schedule.hpp"
+#include "muster/detail/gin_signal.hpp"
 #include "muster/detail/round.hpp"
 #include "muster/detail/spin.hpp"
 
 #include "muster/detail/prologue.hpp"
 
 namespace muster::detail {
-
-/// The GIN contexts that a session covers.
-struct Contexts {
-  int first;
-  int count;  ///< 0 where the choice is out of range
-
-  MUSTER_HOST_DEVICE static constexpr Contexts choose(GinContext choice, int available) {
-    if (choice == GinContext::all) return {0, available};
-    const int context = static_cast<int>(choice);
-    return {context, context >= 0 && context < available ? 1 : 0};
-  }
-};
 
 /// The window that holds a communicator's barriers.
 struct Storage {
@@ -52,6 +43,8 @@ enum class WeakSignals { refuse, flush };
 struct GinView {
   /// The fan-out on NCCL's handles: one step, on every context, as NCCL's session expects.
   static constexpr int as_nccl = 0;
+  /// The fan-out that stands for the compact layout.
+  static constexpr int compact = 1;
 
   bool valid;
   Members members;
@@ -61,31 +54,14 @@ struct GinView {
   Site site;
   std::uint64_t* tags = nullptr;
   const Storage* storage = nullptr;
-};
 
-/// Waits until the calling thread's share of this rank's gets has landed and its puts have left.
-/// The shares are dealt from the coop's last thread down, so that they overlap with the polls,
-/// which are dealt from the first thread up.
-template <class Machine, class Coop, class Network>
-MUSTER_DEVICE Status drain(const Coop& coop, const Network& network, Contexts contexts,
-                           const MonitorPage* monitor, const Deadline<Machine>& deadline) {
-  // NCCL's flush ends on abort as if it had succeeded, but only after 10,000 polls. The abort flag
-  // is slow to read, so only a flush that took long is checked.
-  constexpr std::uint64_t suspicious_nanoseconds = 50'000;
-  const Members connected = network.connected();
-  MUSTER_ROLLED
-  for (int item = coop.size() - 1 - coop.rank(); item < contexts.count * connected.size;
-       item += coop.size()) {
-    const int rank = connected.world_rank(item % connected.size);
-    const std::uint64_t start = Machine::nanoseconds();
-    const bool done = network.flush(contexts.first + item / connected.size, rank, deadline);
-    if (Machine::nanoseconds() - start > suspicious_nanoseconds && is_aborted<Machine>(monitor)) {
-      return StatusCode::aborted;
-    }
-    if (!done) return {StatusCode::timed_out, rank};
+  MUSTER_HOST_DEVICE GinStep step(bool puts, int number) const {
+    if (fan_out == compact) return GinStep::compact(members, puts, number);
+    if (puts || fan_out == as_nccl || members.size <= fan_out)
+      return GinStep::direct(members, puts);
+    return GinStep::logarithmic(members, fan_out, number);
   }
-  return {};
-}
+};
 
 /// Posts a notice to the ranks beyond the LSA team. It waits for none, since some may be dead.
 template <class Machine, class Network>
@@ -122,18 +98,22 @@ class GinProtocol {
     const Share share(*this, state.round, actors);
     if (share.first >= share.count()) return;
     release<Machine>(order);
+    if (!permit()) return;
+    const bool puts = fences_puts(state.round.fence());
+    // After an abort nothing is sent. The signals are still expected, so the wait ends as aborted.
+    const bool settled = !puts || settle_puts<Machine>(network_, view_.contexts);
+    const bool counted = share.step.raises_counter();
     MUSTER_ROLLED
-    for (int item = share.first; permit() && item < share.count(); item += share.stride) {
+    for (int item = share.first; item < share.count(); item += share.stride) {
       const auto [context, peer] = share.split(item);
       const int receiver = view_.members.world_rank(share.step.receiver(peer));
-      if (weak_signals == WeakSignals::flush && fences_puts(state.round.fence()) &&
-          !network_.strong_signals()) {
+      if (weak_signals == WeakSignals::flush && puts && !network_.strong_signals()) {
         network_.flush(context, receiver, Deadline<Machine>(Timeout{}));
       }
       const Channel channel = network_.channel(context);
-      channel.signal(receiver, view_.first_signal + share.step.slot_out(peer));
-      std::uint32_t* shadow = channel.shadow(view_.first_signal + share.step.slot_in(peer));
-      Machine::commit(shadow, Machine::load_own(shadow) + 1);
+      const std::uint32_t slot = counted ? counter(channel) : share.step.slot_out(peer);
+      if (MUSTER_LIKELY(settled)) channel.signal(receiver, view_.first_signal + slot);
+      if (!counted) expect(channel, share.step.slot_in(peer), 1);
     }
   }
 
@@ -142,29 +122,31 @@ class GinProtocol {
                             const Deadline<Machine>& deadline) const {
     const Fence fence = state.round.fence();
     const Order relay = state.round.relay_order(order);
+    Status mine;
     MUSTER_ROLLED
     while (true) {
       const Share share(*this, state.round, actors);
       const bool last = share.step.last();
       // Data that a fence let land is of no use without an acquire.
       const bool acquire = has(last ? order : relay, Order::acquire) || fence != Fence::none;
-      Status mine;
+      const int awaited = share.step.raises_counter() ? 0 : share.count();
       MUSTER_ROLLED
-      for (int item = share.first; mine && item < share.count(); item += share.stride) {
+      for (int item = share.first; mine && item < awaited; item += share.stride) {
         Roll roll{share, item, share.flag(item), acquire};
         mine = spin(Alone{}, roll, deadline);
       }
-      if (last && has(fence, Fence::get)) {
-        // A flush towards a late peer may not end, so a timed wait first makes sure none is late.
-        if (deadline.limited() ? !actors.any(!mine) : static_cast<bool>(mine)) {
-          mine = drain(actors, network_, view_.contexts, view_.site.monitor, deadline);
-        }
-      }
-      const Status status = agree(actors, mine);
-      if (!status || last) return status;
+      if (last) break;
+      if (const Status status = agree(actors, mine); !status) return status;
       state.round.go_to(state.round.step() + 1);
-      arrive(actors, state, relay, {});
+      go_on(Share(*this, state.round, actors), relay);
     }
+    if (has(fence, Fence::get)) {
+      // A flush towards a late peer may not end, so a timed wait first makes sure none is late.
+      if (deadline.limited() ? !actors.any(!mine) : static_cast<bool>(mine)) {
+        mine = drain(actors, network_, view_.contexts, view_.site.monitor, deadline);
+      }
+    }
+    return agree(actors, mine);
   }
 
   // The rest of what session.hpp asks for.
@@ -181,7 +163,7 @@ class GinProtocol {
   /// NCCL's session uses only the low word of a shadow.
   MUSTER_DEVICE std::uint32_t* note() const {
     const Channel channel = network_.channel(view_.contexts.first);
-    return channel.shadow(view_.first_signal + view_.members.rank) + 1;
+    return channel.shadow(view_.first_signal + (is_compact() ? 0 : view_.members.rank)) + 1;
   }
   MUSTER_DEVICE State load() const { return {0, Round(Machine::load_own(note()))}; }
 
@@ -194,7 +176,7 @@ class GinProtocol {
     std::uint32_t epoch;
 
     MUSTER_DEVICE bool raised(bool acquire) const {
-      return reached(channel.poll(signal, acquire), epoch);
+      return signal_reached(channel.poll(signal, acquire), epoch);
     }
   };
 
@@ -209,8 +191,8 @@ class GinProtocol {
     template <class Actors>
     MUSTER_DEVICE Share(const GinProtocol& owner, Round round, const Actors& actors)
         : barrier(owner),
-          step(owner.step_of(round)),
-          contexts(owner.contexts_of(round)),
+          step(owner.view_.step(fences_puts(round.fence()), static_cast<int>(round.step()))),
+          contexts(owner.contexts_of(round, step)),
           first(actors.rank()),
           stride(actors.size()) {}
 
@@ -228,12 +210,15 @@ class GinProtocol {
       return {context, item};
     }
     MUSTER_DEVICE int sender(int item) const {
+      if (step.awaits_counter()) return -1;
       return barrier.view_.members.world_rank(step.sender(split(item).peer));
     }
     MUSTER_DEVICE Flag flag(int item) const {
       const auto [context, peer] = split(item);
       const Channel channel = barrier.network_.channel(context);
-      const std::uint32_t signal = barrier.view_.first_signal + step.slot_in(peer);
+      const std::uint32_t slot =
+          step.awaits_counter() ? barrier.counter(channel, /*turned=*/true) : step.slot_in(peer);
+      const std::uint32_t signal = barrier.view_.first_signal + slot;
       return {channel, signal, Machine::load_own(channel.shadow(signal))};
     }
   };
@@ -262,16 +247,47 @@ class GinProtocol {
     }
   };
 
-  MUSTER_DEVICE GinStep step_of(Round round) const {
-    const bool puts = fences_puts(round.fence());
-    if (puts || view_.fan_out == GinView::as_nccl || view_.members.size <= view_.fan_out) {
-      return GinStep::direct(view_.members, puts);
+  /// Begins a step after the first. Its signals vouch for no puts.
+  MUSTER_DEVICE void go_on(const Share& share, Order relay) const {
+    if (share.first >= share.count()) return;
+    if (share.step.awaits_counter()) {
+      MUSTER_ROLLED
+      for (int item = share.first; item < share.count(); item += share.stride) {
+        const Channel channel = network_.channel(view_.contexts.first + item);
+        expect(channel, counter(channel), view_.members.size);
+        Machine::commit(turn(channel), Machine::load_own(turn(channel)) ^ 1);
+      }
+      return;
     }
-    return GinStep::logarithmic(view_.members, view_.fan_out, static_cast<int>(round.step()));
+    release<Machine>(relay);
+    MUSTER_ROLLED
+    for (int peer = share.first; peer < share.count(); peer += share.stride) {
+      const Channel channel = network_.channel(view_.contexts.first);
+      channel.signal(view_.members.world_rank(share.step.receiver(peer)),
+                     view_.first_signal + share.step.slot_out(peer));
+      expect(channel, share.step.slot_in(peer), 1);
+    }
+  }
+
+  MUSTER_DEVICE void expect(const Channel& channel, std::uint32_t slot, int more) const {
+    std::uint32_t* shadow = channel.shadow(view_.first_signal + slot);
+    Machine::commit(shadow, Machine::load_own(shadow) + more);
+  }
+
+  MUSTER_DEVICE bool is_compact() const { return view_.fan_out == GinView::compact; }
+
+  /// Which of a compact index's two counters this context raises next: 0 or 1. It turns as a
+  /// round's last step begins, when no thread has a signal left to send.
+  MUSTER_DEVICE std::uint32_t* turn(const Channel& channel) const {
+    return channel.shadow(view_.first_signal + 1) + 1;
+  }
+  MUSTER_DEVICE std::uint32_t counter(const Channel& channel, bool turned = false) const {
+    return Machine::load_own(turn(channel)) ^ std::uint32_t{turned};
   }
 
   /// Order holds only within a context, so a Put fence signals on each one that it covers.
-  MUSTER_DEVICE int contexts_of(Round round) const {
+  MUSTER_DEVICE int contexts_of(Round round, const GinStep& step) const {
+    if (is_compact() && !step.raises_counter() && !step.awaits_counter()) return 1;
     return fences_puts(round.fence()) || view_.fan_out == GinView::as_nccl ? view_.contexts.count
                                                                            : 1;
   }
