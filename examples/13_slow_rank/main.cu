@@ -26,7 +26,8 @@ __global__ void phase(muster::DeviceComm comm, int microseconds) {
   const auto end = Clock::now() + cuda::std::chrono::microseconds(microseconds);
   while (Clock::now() < end) {
   }
-  muster::Barrier(muster::Cta{}, comm, blockIdx.x).sync();  // the host hears of a failure
+  muster::Barrier barrier(muster::Cta{}, comm, blockIdx.x);
+  if (!barrier.sync()) return;  // the host hears of a failure
 }
 
 bool run_steps(ncclComm_t nccl) {

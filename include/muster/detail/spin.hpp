@@ -139,10 +139,9 @@ MUSTER_DEVICE Status spin(const Voters& voters, Roll& roll, const Deadline<Machi
   bool reported = false;
   Status status;
   std::uint32_t polls = 0;
-  Table statistics{};
   MUSTER_ROLLED
   while (status) {
-    statistics = roll.account().statistics.template read<Machine>();
+    const Table statistics = roll.account().statistics.template read<Machine>();
     if (MUSTER_LIKELY(glance(voters, roll, deadline, statistics))) break;
     if (deadline.stopwatch.is_due()) deadline.stopwatch.run(roll);
     polls += deadline.stopwatch.is_due() ? 1 : deadline.polls_per_look();
@@ -150,7 +149,7 @@ MUSTER_DEVICE Status spin(const Voters& voters, Roll& roll, const Deadline<Machi
   }
   if (MUSTER_LIKELY(!reported && !deadline.stopwatch.running())) return status;
   if (deadline.stopwatch.running())
-    deadline.stopwatch.stop(statistics, roll.account().label, polls, deadline.start());
+    deadline.stopwatch.stop(roll.account(), polls, deadline.start());
   if (reported) {
     const Site site = roll.site();
     roll.each([&](int item, const auto& /*look*/) {

@@ -104,17 +104,17 @@ class Stopwatch {
 
   MUSTER_DEVICE void set_tag(std::uint32_t tag) { tag_ = Table::Totals::tagged | tag; }
   /// Whether it wants to hear of each poll that fails.
-  MUSTER_DEVICE bool is_due() const { return polls_ == even_polls; }
+  MUSTER_DEVICE bool is_due() const { return polls() == even_polls; }
   MUSTER_DEVICE bool running() const { return since_ != 0; }
 
   /// At each poll while statistics are on.
   MUSTER_DEVICE void count(Table table, Account account) {
-    if (account.counts && polls_ == 0) {
-      Table::Totals* const totals = table.totals(table.row(account.label));
+    if (account.counts && state_ == 0) {
+      Table::Totals* const totals = table.totals(row(table, account));
       Machine::record_sum(&totals->rounds, 1);
       if (tag_ != 0) Machine::record(&totals->tag, tag_);
     }
-    if (!is_due()) ++polls_;
+    if (!is_due()) ++state_;
   }
 
   /// Whether the last poll found this thread's part.
@@ -124,17 +124,18 @@ class Stopwatch {
   template <class Roll>
   MUSTER_DEVICE void run(const Roll& roll) {
     if (since_ == 0) since_ = (ticks(Machine::nanoseconds()) - 1) | 1;  // neither 0 nor ahead
-    lacked_ = come_ ? nobody : roll.lacking();
+    state_ =
+        even_polls + 8 * static_cast<std::uint32_t>((come_ ? nobody : roll.lacking()) - nobody);
   }
 
   /// Books a wait of so many `looks`, however it ended.
-  MUSTER_DEVICE void stop(Table table, Label label, std::uint32_t looks, std::uint64_t call_start) {
-    if (Machine::greatest_beside(looks) == looks && lacked_ != nobody && table.bits != 0) {
+  MUSTER_DEVICE void stop(Account account, std::uint32_t looks, std::uint64_t call_start) {
+    const Table table = account.statistics.template read<Machine>();
+    if (Machine::greatest_beside(looks) == looks && lacked() != nobody && table.bits != 0) {
       const std::uint64_t now = Machine::nanoseconds();
       const bool may_wrap = looks >> 20 != 0 && (now - call_start) >> 36 != 0;
       const std::uint64_t waited = std::uint64_t{ticks(now) - since_} << Table::tick_shift;
-      label.index = Machine::opaque(label.index);
-      book(table, table.row(label), now, may_wrap ? now - call_start : waited);
+      book(table, row(table, account), now, may_wrap ? now - call_start : waited);
     }
     since_ = 0;
   }
@@ -147,9 +148,17 @@ class Stopwatch {
     return static_cast<std::uint32_t>(nanoseconds >> Table::tick_shift);
   }
 
+  MUSTER_DEVICE static std::uint32_t row(Table table, Account account) {
+    return table.row({account.label.kind, 0, Machine::opaque(account.label.index)});
+  }
+
+  MUSTER_DEVICE std::uint32_t polls() const { return state_ % 8; }
+  /// The rank that the last failed poll lacked.
+  MUSTER_DEVICE int lacked() const { return static_cast<int>(state_ / 8) + nobody; }
+
   MUSTER_DEVICE void book(Table table, std::uint32_t row, std::uint64_t now,
                           std::uint64_t waited) const {
-    Table::Lateness* const culprit = table.lateness(row, lacked_);
+    Table::Lateness* const culprit = table.lateness(row, lacked());
     if (!Machine::first_beside(culprit)) return;
     Machine::record_sum(&culprit->rounds, 1);
     Machine::record_sum(&culprit->waited, waited);
@@ -162,13 +171,12 @@ class Stopwatch {
     Table::Head* const head = table.head();
     Machine::record_pair(
         &head->latest[Machine::draw_number(&head->count) % Table::Head::kept].start, now - waited,
-        length << 32 | row << 20 | std::uint32_t(lacked_ + 1));
+        length << 32 | row << 20 | std::uint32_t(lacked() + 1));
   }
 
   std::uint64_t tag_ = 0;
   std::uint32_t since_ = 0;  ///< in ticks
-  int lacked_ = nobody;      ///< at the last poll that failed
-  std::uint32_t polls_ = 0;
+  std::uint32_t state_ = 0;  ///< polls() and lacked(): a wait's registers count for its kernel
   bool come_ = false;
 };
 
