@@ -193,7 +193,7 @@ TEST(Tables, HighIndicesShareTheLastRowAndLongWaitsAreKept) {
   for (const host::LongWait& wait : sheets[0].read().long_waits) {
     EXPECT_EQ(std::tuple(wait.kind, wait.index, wait.late_rank),
               std::tuple(MUSTER_WAIT_LSA, 8U, 1));
-    EXPECT_GE(wait.start_ns + 32, start);
+    EXPECT_GE(wait.start_ns, start);
     EXPECT_LE(wait.start_ns + wait.duration_ns, Cpu::nanoseconds());
     total += wait.duration_ns;
   }

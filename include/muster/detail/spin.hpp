@@ -57,8 +57,6 @@ class Deadline {
     return used < timeout_.in_nanoseconds() ? timeout_.in_nanoseconds() - used : 0;
   }
 
-  MUSTER_DEVICE std::uint64_t start() const { return start_; }
-
   mutable Stopwatch<Machine> stopwatch;
 
  private:
@@ -143,13 +141,16 @@ MUSTER_DEVICE Status spin(const Voters& voters, Roll& roll, const Deadline<Machi
   while (status) {
     const Table statistics = roll.account().statistics.template read<Machine>();
     if (MUSTER_LIKELY(glance(voters, roll, deadline, statistics))) break;
-    if (deadline.stopwatch.is_due()) deadline.stopwatch.run(roll);
+    if (deadline.stopwatch.is_due()) {
+      deadline.elapsed();  // starts its clock
+      deadline.stopwatch.run(roll);
+    }
     polls += deadline.stopwatch.is_due() ? 1 : deadline.polls_per_look();
     status = agree(voters, look_up(roll, deadline, polls, reported));
   }
   if (MUSTER_LIKELY(!reported && !deadline.stopwatch.running())) return status;
   if (deadline.stopwatch.running())
-    deadline.stopwatch.stop(roll.account(), polls, deadline.start());
+    deadline.stopwatch.stop(roll.account(), polls, deadline.elapsed());
   if (reported) {
     const Site site = roll.site();
     roll.each([&](int item, const auto& /*look*/) {

@@ -104,8 +104,8 @@ class Stopwatch {
 
   MUSTER_DEVICE void set_tag(std::uint32_t tag) { tag_ = Table::Totals::tagged | tag; }
   /// Whether it wants to hear of each poll that fails.
-  MUSTER_DEVICE bool is_due() const { return polls() == even_polls; }
-  MUSTER_DEVICE bool running() const { return since_ != 0; }
+  MUSTER_DEVICE bool is_due() const { return polls() >= even_polls; }
+  MUSTER_DEVICE bool running() const { return polls() == started; }
 
   /// At each poll while statistics are on.
   MUSTER_DEVICE void count(Table table, Account account) {
@@ -120,33 +120,25 @@ class Stopwatch {
   /// Whether the last poll found this thread's part.
   MUSTER_DEVICE void note(bool come) { come_ = come; }
 
-  /// After polls that failed. Precondition: is_due().
+  /// After polls that failed, once the call's clock has started. Precondition: is_due().
   template <class Roll>
   MUSTER_DEVICE void run(const Roll& roll) {
-    if (since_ == 0) since_ = (ticks(Machine::nanoseconds()) - 1) | 1;  // neither 0 nor ahead
-    state_ =
-        even_polls + 8 * static_cast<std::uint32_t>((come_ ? nobody : roll.lacking()) - nobody);
+    state_ = started + 8 * static_cast<std::uint32_t>((come_ ? nobody : roll.lacking()) - nobody);
   }
 
-  /// Books a wait of so many `looks`, however it ended.
-  MUSTER_DEVICE void stop(Account account, std::uint32_t looks, std::uint64_t call_start) {
+  /// Books a wait of so many `looks`, however it ended, `elapsed` into the call.
+  MUSTER_DEVICE void stop(Account account, std::uint32_t looks, std::uint64_t elapsed) {
     const Table table = account.statistics.template read<Machine>();
-    if (Machine::greatest_beside(looks) == looks && lacked() != nobody && table.bits != 0) {
-      const std::uint64_t now = Machine::nanoseconds();
-      const bool may_wrap = looks >> 20 != 0 && (now - call_start) >> 36 != 0;
-      const std::uint64_t waited = std::uint64_t{ticks(now) - since_} << Table::tick_shift;
-      book(table, row(table, account), now, may_wrap ? now - call_start : waited);
-    }
-    since_ = 0;
+    if (Machine::greatest_beside(looks) == looks && lacked() != nobody && table.bits != 0)
+      book(table, row(table, account), elapsed - booked_);
+    booked_ = elapsed;
+    state_ = even_polls;
   }
 
  private:
   /// About 1 us on peer memory. Ranks that arrive together may wait so long, and none is to blame.
   static constexpr std::uint32_t even_polls = 6;
-
-  MUSTER_DEVICE static std::uint32_t ticks(std::uint64_t nanoseconds) {
-    return static_cast<std::uint32_t>(nanoseconds >> Table::tick_shift);
-  }
+  static constexpr std::uint32_t started = even_polls + 1;
 
   MUSTER_DEVICE static std::uint32_t row(Table table, Account account) {
     return table.row({account.label.kind, 0, Machine::opaque(account.label.index)});
@@ -156,8 +148,7 @@ class Stopwatch {
   /// The rank that the last failed poll lacked.
   MUSTER_DEVICE int lacked() const { return static_cast<int>(state_ / 8) + nobody; }
 
-  MUSTER_DEVICE void book(Table table, std::uint32_t row, std::uint64_t now,
-                          std::uint64_t waited) const {
+  MUSTER_DEVICE void book(Table table, std::uint32_t row, std::uint64_t waited) const {
     Table::Lateness* const culprit = table.lateness(row, lacked());
     if (!Machine::first_beside(culprit)) return;
     Machine::record_sum(&culprit->rounds, 1);
@@ -167,16 +158,16 @@ class Stopwatch {
       Machine::record_peak(&totals->longest, waited);
     }
     if (waited < Table::LongWait::least_nanoseconds) return;
-    const std::uint64_t length = waited >> 37 == 0 ? ticks(waited) : UINT32_MAX;
+    const std::uint64_t length = waited >> 37 == 0 ? waited >> Table::tick_shift : UINT32_MAX;
     Table::Head* const head = table.head();
     Machine::record_pair(
-        &head->latest[Machine::draw_number(&head->count) % Table::Head::kept].start, now - waited,
-        length << 32 | row << 20 | std::uint32_t(lacked() + 1));
+        &head->latest[Machine::draw_number(&head->count) % Table::Head::kept].start,
+        Machine::nanoseconds() - waited, length << 32 | row << 20 | std::uint32_t(lacked() + 1));
   }
 
   std::uint64_t tag_ = 0;
-  std::uint32_t since_ = 0;  ///< in ticks
-  std::uint32_t state_ = 0;  ///< polls() and lacked(): a wait's registers count for its kernel
+  std::uint64_t booked_ = 0;  ///< how far into the call its last wait ended
+  std::uint32_t state_ = 0;   ///< polls() and lacked(): a wait's registers count for its kernel
   bool come_ = false;
 };
 
