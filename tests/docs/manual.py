@@ -7,6 +7,13 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def count_words(text):
+    """As `wc -w` counts them, but for the generated tables, and other tables' rules and pipes."""
+    text = re.sub(r"(?s)(<!-- (?:table .*?|headlines) -->).*?(<!-- end -->)", r"\1 \2", text)
+    text = re.sub(r"(?m)^\|[-:| ]+\|$", "", text)
+    return len(re.sub(r"(?m)^\|.*", lambda row: row[0].replace("|", " "), text).split())
+
+
 def snippets(*languages):
     """Each block of these languages, as (page, line, text)."""
     for page in PAGES:

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import json
 import re
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from manual import PAGES, ROOT, snippets
+from manual import PAGES, ROOT, count_words, snippets
 
+MOST_WORDS = 11_000
 FOLDERS = ["include", "wrappers/c", "collectives/include"]
 STEP = (
     "(arrive|wait|sync|put|get|signal|flush|send|receive|exchange|raise_flag|wait_flag|wait_until"
@@ -117,6 +119,37 @@ class Docs(unittest.TestCase):
                 self.assertTrue(target.exists(), f"{page}: {path}")
                 if anchor:
                     self.assertIn(anchor, anchors(target), page)
+
+    def test_the_readme_leads_to_every_page_and_the_manual_to_every_header(self):
+        readme, *pages = PAGES
+        for page in pages:
+            self.assertIn(f"(docs/{page.name})", readme.read_text())
+        manual = "".join(page.read_text() for page in pages)
+        for folder in ("include/muster", "collectives/include/muster"):
+            for header in (ROOT / folder).glob("*.*"):
+                if header.name not in ("muster.cuh", "constants.h"):  # included by the others
+                    self.assertTrue(f"(../{folder}/{header.name})" in manual, header)
+
+    def test_pages_that_the_code_names_exist(self):
+        folders = "benchmarks cmake collectives examples include plugin scripts tests wrappers"
+        for folder in folders.split():
+            for path in filter(Path.is_file, (ROOT / folder).rglob("*")):
+                for name in re.findall(rb"\bdocs/[\w-]+\.md", path.read_bytes()):
+                    self.assertTrue((ROOT / name.decode()).exists(), f"{path}: {name}")
+
+    def test_the_manual_is_short(self):
+        table = "| a | b c |\n|---|---|\n| d | |\n"
+        self.assertEqual(count_words(f"One two.\n{table}"), 6)
+        self.assertEqual(count_words(f"<!-- headlines -->\n{table}<!-- end -->\n"), 6)
+        counts = {page.name: count_words(page.read_text()) for page in PAGES}
+        self.assertLessEqual(sum(counts.values()), MOST_WORDS, counts)
+
+    def test_the_method_names_the_card_and_nccl_of_the_report(self):
+        text = " ".join((ROOT / "docs/performance.md").read_text().split())
+        card, nccl = re.search(r"one run on an (.*?), .*? with NCCL (\S+)", text).groups()
+        for run in json.loads((ROOT / "docs/benchmarks.json").read_text()):
+            self.assertIn(card, run["card"])
+            self.assertEqual(nccl, run["versions"]["nccl"])
 
     def test_tables_hold_the_figures_of_the_report(self):
         self.assertEqual(subprocess.call([sys.executable, ROOT / "scripts/plot", "--check"]), 0)

@@ -51,7 +51,8 @@ class Config:
     gin_fan_out: int = 16
     """Larger teams take O(log N) signals where there is no Put fence."""
     gin_strong_signals: bool = True
-    """False admits backends that have none, and forbids the Put fence."""
+    """False admits EFA GDA, which has none. On other backends it forbids the Put fence,
+    `put_signal` and `signal`."""
     stall_seconds: float = 30.0
     """When a wait starts to answer the roll call."""
     print_stalls: bool = True

@@ -1,4 +1,8 @@
-"""What the kernel languages share about tags."""
+"""What the kernel languages share about tags.
+
+A tag is any integer from -2^31 to 2^32 - 1, and -1 equals 2^32 - 1. A call with a longer one does
+nothing and returns BAD_ARGUMENT; in Triton, a longer constant is a compile error.
+"""
 
 LOWEST = -(2**31)
 HIGHEST = 2**32 - 1

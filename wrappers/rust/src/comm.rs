@@ -5,7 +5,8 @@ use core::marker::PhantomData;
 use crate::{Cause, Error, Team, sys};
 
 /// A kernel parameter: the host's `device_handle`. `E` is what calls on it fail with: take a
-/// `DeviceComm<Failure>` to tell every cause apart, and for tags, flags and `check_peers`.
+/// `DeviceComm<Failure>` to tell every cause apart, and for tags, flags and `check_peers`. Without
+/// it, `Error::Aborted` also stands for a final failure on some rank.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct DeviceComm<E = Error>(pub(crate) sys::muster_device_comm_t, PhantomData<E>);
