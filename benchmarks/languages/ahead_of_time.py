@@ -1,6 +1,8 @@
 """Compiles Triton, Numba and CuTe DSL kernels to cubins, with no GPU."""
 
 import tempfile
+from collections.abc import Callable
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest import mock
@@ -9,6 +11,21 @@ from unittest import mock
 class Compiled(NamedTuple):
     ptx: str
     cubin: bytes
+
+
+class Linked:
+    """As `Compiled`, where each form takes a link of its own and so is made only if asked for."""
+
+    def __init__(self, link: Callable[[str], bytes]) -> None:
+        self._link = link
+
+    @cached_property
+    def ptx(self) -> str:
+        return self._link("ptx").decode()
+
+    @cached_property
+    def cubin(self) -> bytes:
+        return self._link("cubin")
 
 
 def compile_triton(
@@ -36,7 +53,7 @@ def compile_triton(
     return Compiled(compiled.asm["ptx"], compiled.asm["cubin"])
 
 
-def compile_numba(kernel: Any, signature: tuple[Any, ...], architecture: int) -> Compiled:
+def compile_numba(kernel: Any, signature: tuple[Any, ...], architecture: int) -> Linked:
     """Links as a launch does, with nvJitLink and link-time optimisation."""
     from cuda.core import Linker, LinkerOptions, ObjectCode
     from numba import cuda
@@ -55,7 +72,7 @@ def compile_numba(kernel: Any, signature: tuple[Any, ...], architecture: int) ->
         )
         return bytes(Linker(*objects, options=options).link(kind).code)
 
-    return Compiled(link("ptx").decode(), link("cubin"))
+    return Linked(link)
 
 
 def compile_cute(kernel: Any, signature: list[Any], architecture: int, threads: int) -> Compiled:
