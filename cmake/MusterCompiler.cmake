@@ -1,6 +1,7 @@
 # Language levels, output folders, warnings and sanitizers for Muster's own targets.
 
 option(MUSTER_WERROR "Treat warnings as errors" OFF)
+option(MUSTER_QUICK_PROGRAMS "Compile GPU tests, examples and benchmarks quickly, and not to be run" OFF)
 set(MUSTER_SANITIZE "" CACHE STRING "Sanitizers for host code: 'address,undefined' or 'thread'")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -33,6 +34,24 @@ if(MUSTER_WERROR)
     "$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>"
     "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
 endif()
+
+# Tests run GIN through the transport plugin, so their kernels may leave out the backends that are
+# slow to compile. The library and the benchmarks compile them all.
+set(MUSTER_PROXY_ONLY -DNCCL_GIN_GDAKI_ENABLE=0 -DNCCL_GIN_GPI_ENABLE=0 -DNCCL_GIN_EFA_GDA_ENABLE=0)
+
+# muster_add_gpu_programs(<folder>): add_subdirectory, for programs that only a GPU can run. Where
+# there is none, as in CI, optimising them is a third of the build.
+function(muster_add_gpu_programs folder)
+  if(MUSTER_QUICK_PROGRAMS)
+    string(APPEND CMAKE_CXX_FLAGS_RELEASE " -O0")
+    list(JOIN MUSTER_PROXY_ONLY " " backends)
+    set(CMAKE_CUDA_FLAGS_RELEASE "-O0 -DNDEBUG ${backends}")
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+      string(APPEND CMAKE_CUDA_FLAGS_RELEASE " -Ofc=max")
+    endif()
+  endif()
+  add_subdirectory(${folder})
+endfunction()
 
 # muster_join_sources(<output> <source>...): one translation unit that includes them all.
 function(muster_join_sources output)

@@ -30,10 +30,6 @@ function(muster_add_gpu_test name)
   endforeach()
 endfunction()
 
-# Tests run GIN through the transport plugin, so their kernels may leave out the backends that are
-# slow to compile. The library and the benchmarks compile them all.
-set(MUSTER_PROXY_ONLY -DNCCL_GIN_GDAKI_ENABLE=0 -DNCCL_GIN_GPI_ENABLE=0 -DNCCL_GIN_EFA_GDA_ENABLE=0)
-
 # muster_add_launched_test(<name> <target> [LAUNCH <option>...] [ARGUMENTS ...]): an MPI program
 # that checks itself, started by scripts/launch.
 function(muster_add_launched_test name target)

@@ -1,5 +1,7 @@
-// Times Muster's all-reduce beside NCCL's, FlashInfer's and vLLM's. docs/all-reduce.md gives the
-// method.
+// Times Muster's all-reduce beside NCCL's, FlashInfer's and vLLM's. docs/performance.md gives the
+// method. FlashInfer runs through its own launcher, with dependent launch and sums in float32, and
+// has no use for a symmetric buffer. vLLM runs on the grids that it gives its kernels, and first
+// copies an ordinary input to a registered buffer. `--only algorithms` times each of Muster's.
 #include <algorithm>
 #include <map>
 #include <memory>

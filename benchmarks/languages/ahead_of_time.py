@@ -76,13 +76,16 @@ def compile_numba(kernel: Any, signature: tuple[Any, ...], architecture: int) ->
 
 
 def compile_cute(kernel: Any, signature: list[Any], architecture: int, threads: int) -> Compiled:
-    """`signature` has each parameter's type, or `[type]` for a pointer."""
+    """`signature` has each parameter's type, or `[type]` for a pointer.
+
+    The DSL drops the parameters that a kernel does not use.
+    """
     import cutlass
     from cutlass import cute
 
     @cute.jit
-    def launch(*arguments: Any) -> None:
-        kernel(*arguments).launch(grid=(1, 1, 1), block=(threads, 1, 1))
+    def launch(blocks: Any, *arguments: Any) -> None:  # a constant grid would be compiled in
+        kernel(*arguments).launch(grid=(blocks, 1, 1), block=(threads, 1, 1))
 
     def sample(kind: Any) -> Any:
         if isinstance(kind, list):
@@ -92,5 +95,5 @@ def compile_cute(kernel: Any, signature: list[Any], architecture: int, threads: 
     with tempfile.TemporaryDirectory() as folder:
         options = f"--gpu-arch sm_{architecture} --keep-ptx --keep-cubin --dump-dir {folder}"
         options += " --divmod-semantics=python"  # unless it is told which, it warns of each `%`
-        compiled = cute.compile(launch, *map(sample, signature), options=options)
+        compiled = cute.compile(launch, cutlass.Int32(1), *map(sample, signature), options=options)
         return Compiled(compiled.__ptx__, compiled.__cubin__)

@@ -32,6 +32,6 @@ def make_kernel(checked: bool) -> Any:
                 if checks and incoming[word] != count:
                     faults[0] = 1
         if not ok:
-            faults[0] = 1
+            faults[0] = 1 | outgoing[0] | incoming[0]  # so that the kernel keeps every parameter
 
     return meet

@@ -63,6 +63,12 @@ class Bench {
 
     time(kernel(true));
     const void* timed = kernel(false);
+    comm_.clear_statistics();
+    comm_.enable_statistics();
+    time(timed);
+    comm_.enable_statistics(false);
+    if (const auto counted = comm_.statistics(); counted.size() != 1 || counted[0].rounds != rounds)
+      fail("the kernel from " + language + " does not play its rounds");
     const std::string row = std::to_string(threads) + " threads";
     report_.add({"languages", row, language, "us", 1.0 * threads},
                 job_.repeat([&] { return time(timed) / rounds; }));

@@ -1,5 +1,10 @@
 // The first release's all-reduce, for the programs that use it. It is a layer over
-// muster/all_reduce.hpp, which new programs should take.
+// muster/all_reduce.hpp, which new programs should take. It is there when Muster is built with
+// your project, and is not installed. Since that release:
+// - Timeouts are always final, and ranks whose calls differ get an error.
+// - Comm::reset() revives the same object.
+// - A kernel has one CTA more than Tuning::max_ctas allows for data.
+// - scratch_bytes() is approximate.
 #pragma once
 
 #include <cstddef>

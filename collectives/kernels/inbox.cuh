@@ -73,10 +73,26 @@ class Inbox {
     return true;
   }
 
-  /// Collective over a warp. Waits until each `wanted` lane has the pack of its `rank`, so that
-  /// statistics show the wait. The packs' first words must not be rare ones.
-  INLINE bool show_wait(bool wanted, int rank, std::uint32_t slot) const {
-    return await_in_step(launch_, comm_, wanted ? slots_ + slot : nullptr, rank);
+  /// Collective over a warp: each `wanted` lane takes the pack of its `rank`, whose first word is
+  /// not a rare one. This is the wait that statistics show, if it is `timed`.
+  INLINE bool receive_in_step(bool wanted, int rank, std::uint32_t slot, bool timed,
+                              Pack& pack) const {
+    Pack* const start = slots_ + slot;
+    pack = {mask, 0, 0, 0};
+    bool late = true;
+#pragma unroll 1
+    for (int polls = timed ? even_polls : brief_polls; late && polls > 0; --polls) {
+      pack = load_if(wanted, start, pack);
+      late = __any_sync(~0U, pack.x == 0) != 0;
+    }
+    if (__builtin_expect(late, 0)) {
+      if (!await_in_step(launch_, comm_, wanted ? start : nullptr, rank)) return false;
+      pack = load_if(wanted, start, pack);
+    } else if (timed && rank == 0) {
+      count_wait(comm_);
+    }
+    store_if(wanted, start, Pack{});
+    return true;
   }
 
  private:
@@ -85,6 +101,7 @@ class Inbox {
   /// About a millisecond. With few, a rank that leaves the slow wait is late enough to send its
   /// peers into it, launch after launch.
   static constexpr int brief_polls = 2048;
+  static constexpr int even_polls = 12;
 
   /// `receivers(deliver)` calls `deliver(wanted, rank)` for the ranks from `first` to `end`.
   template <class Receivers>
@@ -178,7 +195,7 @@ class Inbox {
 /// A launch therefore ends only once every peer has begun it, and so has ended the one before.
 INLINE void compare_signatures(const Launch& launch, const DeviceComm& comm) {
   Turn turn(launch, comm);
-  const bool timed = statistics_enabled(comm);
+  const bool enabled = statistics_enabled(comm);
   if (!turn.granted(known_failure(comm))) return;
   const Inbox inbox(launch, comm, turn);
   const std::uint32_t slots = launch.inbox_packs - comm.lsa_size();
@@ -189,18 +206,19 @@ INLINE void compare_signatures(const Launch& launch, const DeviceComm& comm) {
        rank += static_cast<int>(blockDim.x)) {
     inbox.send(rank, slots + comm.lsa_rank(), own);
   }
+  const bool timed = __any_sync(~0U, enabled) != 0;
   bool ok = true;
-  if (const int rank = static_cast<int>(threadIdx.x);
-      __builtin_expect(rank / 32 * 32 < comm.lsa_size() && Warp{}.any(timed), 0)) {
-    ok = inbox.show_wait(rank < comm.lsa_size(), rank, slots + rank);
-  }
 #pragma unroll 1
-  for (int rank = static_cast<int>(threadIdx.x); ok && rank < comm.lsa_size();
+  for (int rank = static_cast<int>(threadIdx.x); rank / 32 * 32 < comm.lsa_size();
        rank += static_cast<int>(blockDim.x)) {
-    Pack theirs[1];
-    ok = inbox.receive(rank, slots + rank, 0, [](int /*rank*/) { return true; }, own, theirs);
-    const std::uint64_t other = std::uint64_t{theirs[0].w} << 32 | theirs[0].z;
-    if (__builtin_expect(ok && other != launch.signature, 0)) {
+    const bool wanted = rank < comm.lsa_size();
+    Pack theirs;
+    if (!inbox.receive_in_step(wanted, rank, slots + rank, timed, theirs)) {
+      ok = false;
+      break;
+    }
+    const std::uint64_t other = std::uint64_t{theirs.w} << 32 | theirs.z;
+    if (__builtin_expect(wanted && other != launch.signature, 0)) {
       give_up(launch, comm, {}, other);
       ok = false;
     }

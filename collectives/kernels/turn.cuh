@@ -22,11 +22,13 @@ INLINE bool succeeded(const Launch& launch, Status status) {
 
 INLINE Tag tag_of(std::uint64_t signature) { return Tag{static_cast<std::uint32_t>(signature)}; }
 
-/// `known` is an earlier failure, if there is one. Equal signatures say that two launches overlap.
+/// `known` is an earlier failure, if there is one, of which the communicator hears too. Equal
+/// signatures say that two launches overlap.
 ASIDE void give_up(const Launch& launch, const DeviceComm& comm, Status known,
                    std::uint64_t other) {
-  note_failure(launch.failure,
-               known ? report_mismatch(comm, tag_of(launch.signature), tag_of(other)) : known);
+  note_failure(launch.failure, known
+                                   ? report_mismatch(comm, tag_of(launch.signature), tag_of(other))
+                                   : check_peers(Thread{}, comm));
 }
 
 /// Fetches the kernel's parameters while the kernel before it still runs, and waits for that one.

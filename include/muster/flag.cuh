@@ -73,9 +73,17 @@ MUSTER_DEVICE Status wait_until(Coop coop, const DeviceComm& comm, Condition con
   return detail::fail<detail::Gpu>(coop, site, mine, {}, options.sender, options.label);
 }
 
-/// For code that polls by itself before it calls wait_until: statistics would miss those waits.
+/// For code that polls by itself before it calls wait_until. While statistics are on it should do
+/// so only a few times, and if that was enough, have one thread call count_wait.
 MUSTER_DEVICE bool statistics_enabled(const DeviceComm& comm) {
-  return detail::commons_of(detail::attachment_of(comm)).statistics.read<detail::Gpu>().bits != 0;
+  return detail::commons_of(detail::attachment_of(comm)).statistics.read<detail::Gpu>().is_on();
+}
+
+/// Adds a round with no wait to the statistics of a flag's label.
+MUSTER_DEVICE void count_wait(const DeviceComm& comm, std::uint32_t label = 0) {
+  const detail::Site site = detail::site_of(comm, detail::WaitKind::flag, 0, label);
+  if (const detail::Table table = site.statistics.read<detail::Gpu>(); table.is_on())
+    detail::Stopwatch<detail::Gpu>().count(table, site.account(true));
 }
 
 /// Releases what the coop has written, at system scope, and stores `value` to a word of global

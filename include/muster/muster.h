@@ -4,7 +4,8 @@
  * NCCL group. If the ranks disagree, or one cannot get a buffer's memory, all of them get an error.
  * A null communicator or result pointer is refused on that rank alone. A call that waits for a rank
  * for `stall_seconds` prints a line, and muster_monitor_abort ends it. It works during stream
- * capture, and is not captured.
+ * capture, and is not captured. No other thread may use NCCL's communicator meanwhile. No call
+ * changes the calling thread's device, or makes a context on a GPU that the rank does not use.
  *
  * A struct that starts with `struct_size` may grow in later releases: start from its initializer.
  * A program built before it grew keeps working, with the defaults for the fields that it lacks.
@@ -107,7 +108,8 @@ MUSTER_API muster_result_t muster_monitor_flag(muster_monitor_t* monitor, uint32
 MUSTER_API muster_result_t muster_monitor_abort(muster_monitor_t* monitor);
 
 /* Lists whom this rank's stalled waits lack right now. Stores up to `capacity` entries, and sets
- * `count` to how many there are. */
+ * `count` to how many there are. Waits share 4,096 places by turns, so with thousands of them one
+ * call may miss some. */
 MUSTER_API muster_result_t muster_monitor_roll_call(muster_monitor_t* monitor,
                                                     muster_stall_t* stalls, size_t capacity,
                                                     size_t* count);
@@ -228,7 +230,7 @@ typedef struct muster_config_t {
   int32_t gin_contexts;
   int32_t gin_signals;        /* for the caller's own use, numbered from 0 */
   int32_t gin_fan_out;        /* larger teams take O(log N) signals where there is no Put fence */
-  int32_t gin_strong_signals; /* 0 admits backends that have none, and forbids the Put fence */
+  int32_t gin_strong_signals; /* 0 admits EFA GDA; elsewhere it forbids Put fences and signals */
   int32_t print_stalls;       /* and refusals, unequal tags and final failures */
   double stall_seconds;
   const muster_team_shape_t* teams;
@@ -392,7 +394,7 @@ typedef struct muster_barrier_statistics_t {
   int32_t tagged;
   uint32_t tag; /* if `tagged`, that of the last tagged wait */
   uint64_t rounds;
-  uint64_t waited_ns; /* less the first six polls of each wait: about 1 us on peer memory */
+  uint64_t waited_ns; /* less the first few polls of each wait: 1 to 2 us on peer memory */
   uint64_t longest_ns;
   const muster_lateness_t* last; /* whoever cost the most time first */
   size_t last_count;

@@ -216,7 +216,7 @@ struct Config {
   int gin_contexts = 1;
   int gin_signals = 0;             ///< for the caller's own use, numbered from 0
   int gin_fan_out = 16;            ///< larger teams take O(log N) signals without a Put fence
-  bool gin_strong_signals = true;  ///< false admits backends that have none, and no Put fence
+  bool gin_strong_signals = true;  ///< false admits EFA GDA: see muster_config_t
   double stall_seconds = 30;       ///< when a wait starts to answer the roll call
   bool print_stalls = true;        ///< on stderr; also refusals, unequal tags and final failures
   bool final_timeouts = false;     ///< any failure ends every rank's waits, until Comm::reset()
@@ -243,7 +243,8 @@ struct StreamOptions {
 template <class T>
 class Buffer {
  public:
-  /// This rank's copy, for CUDA's and NCCL's host calls.
+  /// This rank's copy, for CUDA's and NCCL's host calls. Symmetric::local() is another address of
+  /// the same memory, which NCCL does not recognise as a window.
   T* data() const { return data_; }
   std::size_t size() const { return size_; }
   /// For kernels.
@@ -289,7 +290,8 @@ class Barriers {
 };
 
 /// Barrier storage on top of the caller's NCCL communicator. Several may attach to one, and either
-/// may be destroyed first. Destroying it waits for this rank's device, and is not collective.
+/// may be destroyed first. It detaches once its buffers and barriers are gone too. That waits for
+/// this rank's device, and is not collective.
 class Comm : public Monitor {
  public:
   /// Collective. Aborting `monitor` ends the call.

@@ -7,15 +7,8 @@
 #include "device.hpp"
 
 namespace muster::host {
-namespace {
 
 using detail::Table;
-
-Table table_at(const void* memory, std::uint32_t last_index) {
-  return {reinterpret_cast<std::uintptr_t>(memory) + last_index};
-}
-
-}  // namespace
 
 /// Device handles outlast their communicator, and must not lead to memory that has been freed.
 Statistics::~Statistics() {
@@ -41,7 +34,7 @@ void Statistics::allocate(Sheet& sheet) const {
 }
 
 void Statistics::connect(const Sheet& sheet, bool enabled) const {
-  const std::uint64_t bits = enabled ? table_at(sheet.memory.get(), sheet.last_index).bits : 0;
+  const std::uint64_t bits = enabled ? Table::of(sheet.memory.get(), sheet.last_index).bits : 0;
   for (std::uint64_t* word : sheet.words) {
     check(cudaMemcpyAsync(word, &bits, sizeof bits, cudaMemcpyHostToDevice, stream_.get()),
           "switch the statistics");
@@ -115,7 +108,7 @@ Readings Statistics::copy_out() const {
                           stream_.get()),
           "read the statistics");
     check(cudaStreamSynchronize(stream_.get()), "read the statistics");
-    readings.add(sheet.name, table_at(copy.data(), sheet.last_index), ranks_);
+    readings.add(sheet.name, Table::of(copy.data(), sheet.last_index), ranks_);
   }
   return readings;
 }

@@ -1,4 +1,10 @@
 # Model checking with SPIN. docs/verification.md says what the models cover and leave out.
+# They also leave out:
+# - barrier.pml: why a call is refused, strided teams, rail-only connections, and meets_at_once,
+#   which takes the steps of arrive and wait. A coop is two threads, and one store is all data.
+# - final.pml: tags, multimem, mailboxes, dead ranks, a third LSA team and a second context.
+# - grid.pml: puts, clusters, notices, and the steps within the network's round.
+# - transport.pml: gets, chunks, the limit on staging, the signal cache, set-up and teardown.
 
 option(MUSTER_LARGE_MODELS "Also check the models that take minutes" OFF)
 

@@ -21,7 +21,7 @@ def report_on(*command):
 
 
 text, accusations = report_on(sys.argv[1])
-assert accusations == ['Rank 5 holds the job up in barrier "experts".']
+assert accusations == ['Rank 5 holds the job up in hierarchical barrier "experts".']
 text, accusations = report_on(sys.argv[1], "even")
 assert accusations == []
 assert "No rank keeps coming late." in text

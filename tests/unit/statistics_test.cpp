@@ -28,7 +28,7 @@ class Sheet {
   explicit Sheet(int ranks, std::uint32_t last_index = 8)
       : ranks_(ranks),
         blocks_(Table{last_index}.bytes(ranks) / sizeof(Block) + 1),
-        table_{reinterpret_cast<std::uintptr_t>(blocks_.data()) + last_index} {}
+        table_(Table::of(blocks_.data(), last_index)) {}
 
   host::Readings read() const {
     host::Readings readings;
@@ -165,6 +165,19 @@ TEST(GridStatistics, ARoundCountsOnceWhateverTheGridAndTheTeams) {
     const std::deque<Sheet> sheets = sheets_for(cluster);
     meet_with_one_late(cluster, 1, 3, 1, Fence::none, {});
     expect_blame(sheets, 1, false);
+  }
+}
+
+TEST(Shortcut, ARoundWithNoWaitIsCountedAndBlamesNobody) {
+  Cluster cluster({.ranks = 2});
+  const std::deque<Sheet> sheets = sheets_for(cluster);
+  const auto first = cluster.open({0, 0, {}});
+  EXPECT_TRUE(first->arrive(Order::acq_rel, Fence::none));
+  EXPECT_TRUE(cluster.open({1, 0, {}})->sync(Order::acq_rel, Fence::none, {}));
+  EXPECT_TRUE(first->wait(Order::acq_rel, {}));
+  for (const Sheet& sheet : sheets) {
+    EXPECT_EQ(sheet.only().numbers.rounds, 1U);
+    EXPECT_THAT(sheet.only().last, IsEmpty());
   }
 }
 

@@ -1,4 +1,15 @@
 // The functions of nccl_device_wrapper.h that Muster replaces. Parameters keep NCCL's names.
+// ir_exports.cu has the ncclIr family. Beyond what docs/migrating.md says:
+// - libmuster_nccl_compat.bc holds these functions alone, for LLVM 19 and later. To merge it:
+//     llvm-link libnccl_device.bc --override=libmuster_nccl_compat.bc -o libmuster_nccl_device.bc
+// - From NCCL 2.32.6 on, the wrapper is called as in 2.32.3, but NCCL has dropped its other
+//   functions, such as ncclGinPut.
+// - ncclIrCoopInit* stay NCCL's, whose signal waits and TMA copies know a coop by a private table.
+// - A coop that Muster does not recognise is used through its table: its first thread acts for all.
+// - A session's bytes are Muster's own. Each thread calls Init, on storage of its own.
+// - Sync after Arrive only waits, and Wait without Arrive arrives first. seq_cst counts as acq_rel.
+// - Where signals are weak, a Put fence flushes first, which is as strong as the backend's flush.
+// - After an abort, calls only sync the coop. If the flag is then cleared, the next wait traps.
 #include "opening.cuh"
 
 using namespace muster;

@@ -45,7 +45,8 @@ MUSTER_API const char* muster_all_reduce_last_error(void);
 /* Barriers and scratch memory for the all-reduces of one stream at a time. */
 typedef struct muster_all_reduce muster_all_reduce_t;
 
-/* Equal on all ranks, except for the timeout. */
+/* Equal on all ranks, except for the timeout. `launch_bytes` is from 1 to 256 MiB. `max_ctas` is
+ * from 2 to 256, of which one compares the ranks' calls; 0 gives at most 17 across LSA teams. */
 typedef struct muster_all_reduce_options_t {
   size_t struct_size;
   uint64_t timeout_ns; /* for each wait in a kernel */

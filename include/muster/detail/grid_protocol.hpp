@@ -139,7 +139,7 @@ struct GridRoll {
   int first;
   int stride;
   bool plain;  ///< whether the first is all
-  bool books;  ///< the first CTA keeps the statistics
+  Account books;
   int lacked = first;
 
   MUSTER_DEVICE bool is_whole(const std::uint64_t* tallies) const {
@@ -157,7 +157,7 @@ struct GridRoll {
     }
     return come;
   }
-  MUSTER_DEVICE Account account() const { return view.site.account(first == 0, books); }
+  MUSTER_DEVICE Account account() const { return books; }
   MUSTER_DEVICE int lacking() const {
     return lacked < view.size ? view.world_rank_of(lacked) : Stopwatch<Machine>::nobody;
   }
@@ -252,11 +252,16 @@ struct GridProtocol {
     }
   }
 
+  /// The first CTA keeps the statistics.
+  MUSTER_DEVICE Account account(int thread) const {
+    return view.site.account(thread == 0, place.number == 0);
+  }
+
   template <class Crew>
   MUSTER_DEVICE GridRoll<Machine> roll(const Crew& crew, GridRound round, Order order,
                                        bool plain) const {
     return {view,        ends.in,     round, has(order, Order::acquire),
-            crew.rank(), crew.size(), plain, place.number == 0};
+            crew.rank(), crew.size(), plain, account(crew.rank())};
   }
 
   /// For one thread, after a wait. A sync that succeeds at once need not call it.

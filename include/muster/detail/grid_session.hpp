@@ -81,23 +81,24 @@ class Session<Coop, GridProtocol<Machine, Reach>> {
     bool sent = false;
     if (MUSTER_LIKELY(may_hurry(order, fence) && !(arrives && open_))) {
       const auto crew = crew_of(coop_);
-      bool met = false;
+      Finding found;
       const Ballot<Coop> ballot(coop_);  // brings every thread's writes under the crew's release
       if (plain_lanes_ != 0) {
         const GridState state = grid_.load();
-        const Table statistics = grid_.view.site.statistics.template read<Machine>();
+        found.statistics = grid_.view.site.statistics.template read<Machine>();
         if (arrives) grid_.release(order, fence, true);  // hides the loads
         const GridRound round = arrives ? state.next() : state.latest();
         sent = arrives ? may_send(state) : !crew.any(crew.coop.present() != plain_lanes_);
         if (MUSTER_LIKELY(sent)) {
           if (arrives) grid_.send(crew, round, fence, true);
           auto tallies = grid_.roll(crew, round, order, true);
-          met = glance(crew, tallies, deadline, statistics);  // polls, and acquires
-          if (!arrives && met && crew.rank() == 0) grid_.note(round.number, {});
+          found.set(glance(crew, tallies, deadline, found.statistics));  // polls, and acquires
+          if (!arrives && found.met && crew.rank() == 0) grid_.note(round.number, {});
         }
       }
       // Brings every thread under the crew's acquire.
-      if (MUSTER_LIKELY(ballot.any(met))) return ended({}, false);
+      if (MUSTER_LIKELY(found.close(ballot, deadline, grid_.account(crew.rank()))))
+        return ended({}, false);
       if (arrives) sent = coop_.any(sent);
     }
     return play(arrives && !sent, true, order, fence, deadline);

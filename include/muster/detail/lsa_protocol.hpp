@@ -19,21 +19,23 @@ template <bool arrives, class Lsa, class Coop, class Deadline>
 MUSTER_DEVICE bool meets_at_once(const Lsa& lsa, const Coop& coop, std::uint32_t lanes, bool plain,
                                  Order order, const Deadline& deadline, bool& allowed) {
   const auto crew = crew_of(coop);
-  bool met = false;
+  Finding found;
   const Ballot<Coop> ballot(coop);  // brings every thread's writes under the crew's release
   if (lanes != 0) {
     State state = lsa.load();
-    const Table statistics = lsa.inner().site.statistics.template read<typename Lsa::Machine>();
+    found.statistics = lsa.inner().site.statistics.template read<typename Lsa::Machine>();
     if (arrives) allowed = lsa.send(crew, state, order, {true, state.round, lanes}, plain);
     if (plain && has(order, Order::acquire)) lsa.prepare_to_watch();
     auto flags = lsa.roll(crew, state, order, plain);
-    met = glance(crew, flags, deadline, statistics);  // polls, and acquires
+    bool met = glance(crew, flags, deadline, found.statistics);  // polls, and acquires
     if (!arrives) allowed = crew.coop.present() == lanes && resumes(lsa, state);
     met &= allowed;
+    found.set(met);
     if (!arrives && met && crew.rank() == 0) Lsa::Machine::commit(lsa.note(), 0);
     if (plain && met && order == Order::acquire) lsa.keep_cached(state);
   }
-  return ballot.any(met);  // brings every thread under the crew's acquire
+  // Brings every thread under the crew's acquire.
+  return found.close(ballot, deadline, lsa.inner().site.account(crew.rank() == 0));
 }
 
 template <class MachineType, class Reload = KeepView<MachineType>>

@@ -132,13 +132,6 @@ class LsaRoute {
     return !view_.multimem && threads >= polling_lanes();
   }
 
-  /// For statistics, which do not go to the peers to learn whose add a counter lacks.
-  MUSTER_DEVICE int sender_of(int item) const {
-    const LsaView view = rare();
-    if (view.multimem) return -1;
-    return item < view.peers() ? view.world_rank_of(item) : Stopwatch<Machine>::nobody;
-  }
-
   // The rest of what session.hpp asks of a protocol.
   static constexpr bool has_lsa = true, has_network = false, tagged = false;
   MUSTER_DEVICE bool valid() const {
@@ -205,8 +198,12 @@ struct LsaRoll {
   }
 
   MUSTER_DEVICE Account account() const { return route.inner().site.account(first == 0); }
+  /// Statistics do not go to the peers to learn whose add a counter lacks.
   MUSTER_DEVICE int lacking() const {
-    return route.sender_of(!plain && next < route.inner().peers() ? next : first);
+    const LsaView view = route.rare();
+    const int item = next < view.peers() ? next : first;
+    if (view.multimem) return -1;
+    return item < view.peers() ? view.world_rank_of(item) : Stopwatch<Machine>::nobody;
   }
 
   /// A counter does not say whose add it lacks, but the peers' own epochs do.

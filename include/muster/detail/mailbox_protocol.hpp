@@ -171,7 +171,7 @@ class MailboxProtocol {
       for (const Letter& letter : letters) difference |= letter.difference(box.state_);
       return difference == 0 && (!Ranks::more || next == box.copies_.size);
     }
-    /// The first mailboxes keep the statistics: a whole warp, whose lanes leave a loop together.
+    /// The first mailboxes keep the statistics: a whole warp, whose lanes poll together.
     MUSTER_DEVICE Account account() const {
       return site().account(box.index_ == 0, box.index_ < 32);
     }
@@ -212,6 +212,7 @@ class MailboxProtocol {
     }
     if constexpr (Ranks::more) visit_from(Ranks::most, visit);
     Machine::store_relaxed(state_word_, state_ + 1);
+    if (MUSTER_UNLIKELY(statistics.is_on())) Stopwatch<Machine>().count(statistics, roll.account());
     return true;
   }
 

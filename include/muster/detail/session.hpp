@@ -94,6 +94,7 @@ class Session {
     if (const Status misuse = inspect(); !misuse) return conclude(misuse);
     const Deadline<Machine> deadline(timeout);
     if constexpr (Protocol::tagged) deadline.stopwatch.set_tag(protocol_.tag);
+    if constexpr (Protocol::has_network) deadline.stopwatch.expect_several_waits();
     bool allowed = false;
     if constexpr (Protocol::has_lsa) {
       if (MUSTER_LIKELY(is_local(order, fence))) {

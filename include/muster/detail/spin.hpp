@@ -6,7 +6,7 @@
 //   bool poll()         looks once; true when all of it has come
 //   bool acquire        whether that is an acquire, paired with the senders' release
 //   Notice* notice()    null if there is none, or if poll() looks at it
-//   Account account()   for statistics
+//   Account account()   for statistics, in spin()
 //   int lacking()       likewise: a world rank that the last poll lacked, or -1
 //   Site site()         this and the next serve only a wait that is slow
 //   void each(visit)    calls visit(item, look) for each thing; look() gives its Awaited
@@ -64,32 +64,53 @@ class Deadline {
   mutable std::uint64_t start_ = 0;
 };
 
-/// Whether the roll comes before it is time to look at the clock. The `voters` poll in step,
-/// because a warp that diverges adds a tenth to a barrier's time, and all get the same answer.
-/// The caller loads `statistics`, where some other load hides that.
+/// Whether the roll comes within so many polls. The `voters` poll in step, because a warp that
+/// diverges adds a tenth to a barrier's time, and all get the same answer. `come` is the thread's.
 template <class Machine, class Voters, class Roll>
-MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, const Deadline<Machine>& deadline,
-                          Table statistics) {
-  int polls = deadline.polls_per_look();
+MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, int polls, bool& come) {
   bool late = true;
-  bool timed = false;
   MUSTER_ROLLED
   do {
     Machine::pause();
-    const bool come = roll.poll();
-    // This runs while the poll is in flight: afresh() keeps it from going first.
-    const Table table{Machine::afresh(statistics.bits)};
-    if (MUSTER_UNLIKELY(table.bits != 0 && roll.account().books))
-      deadline.stopwatch.count(table, roll.account());
-    deadline.stopwatch.note(come);
-    timed = voters.any(deadline.stopwatch.is_due());  // the host may switch between their loads
+    come = roll.poll();
     late = voters.any(!come);
-  } while ((--polls > 0) & late & !timed);
+  } while (--polls > 0 && late);
   if (roll.acquire) Machine::acquire_polled();
   if (MUSTER_UNLIKELY(roll.notice() != nullptr))
     late |= voters.any(!read_notice<Machine>(roll.notice()));
   return !late;
 }
+
+/// A shortcut's glance, which lasts until it is time to look at the clock, or to time the wait. The
+/// voters load `statistics` in step, where some other load hides that.
+template <class Machine, class Voters, class Roll>
+MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, const Deadline<Machine>& deadline,
+                          Table statistics) {
+  bool come = false;
+  return glance<Machine>(voters, roll, deadline.polls_per_look() - statistics.fewer_polls(), come);
+}
+
+/// What a shortcut's crew has found. To be counted, a round leaves by way of a second vote, so that
+/// statistics have no branch of their own while they are off.
+struct Finding {
+  Table statistics{};
+  bool met = false;
+  bool needs_no_count = false;
+
+  MUSTER_DEVICE void set(bool has_met) {
+    met = has_met;
+    needs_no_count = has_met && !statistics.is_on();
+  }
+
+  /// The shortcut's closing vote: whether the round is over.
+  template <class Machine, class Coop>
+  MUSTER_DEVICE bool close(const Ballot<Coop>& ballot, const Deadline<Machine>& deadline,
+                           Account account) const {
+    if (MUSTER_LIKELY(ballot.any(needs_no_count))) return true;
+    if (met) Stopwatch<Machine>(deadline.stopwatch).count(statistics, account);
+    return ballot.coop.any(met);
+  }
+};
 
 /// Each value is fetched where it is used: the registers of this rare path count for the kernel.
 template <class Machine, class Roll>
@@ -138,15 +159,21 @@ MUSTER_DEVICE Status spin(const Voters& voters, Roll& roll, const Deadline<Machi
   Status status;
   std::uint32_t polls = 0;
   MUSTER_ROLLED
-  while (status) {
-    const Table statistics = roll.account().statistics.template read<Machine>();
-    if (MUSTER_LIKELY(glance(voters, roll, deadline, statistics))) break;
-    if (deadline.stopwatch.is_due()) {
-      deadline.elapsed();  // starts its clock
-      deadline.stopwatch.run(roll);
+  for (int batch = deadline.polls_per_look() > 1 ? 4 : 1; status; polls += batch) {
+    const Table loaded = roll.account().statistics.template read<Machine>();
+    bool come = false;
+    const bool met = glance<Machine>(voters, roll, batch, come);
+    const Table statistics{Machine::afresh(loaded.bits)};  // or the polls would wait for its load
+    if (MUSTER_UNLIKELY(statistics.is_on() && roll.account().books)) {
+      deadline.stopwatch.count(statistics, roll.account());
+      if (!met)
+        deadline.stopwatch.run(come ? Stopwatch<Machine>::nobody : roll.lacking(),
+                               deadline.elapsed());
     }
-    polls += deadline.stopwatch.is_due() ? 1 : deadline.polls_per_look();
-    status = agree(voters, look_up(roll, deadline, polls, reported));
+    if (MUSTER_LIKELY(met)) break;
+    // To learn who comes last, statistics must hear of each poll.
+    batch = voters.any(deadline.stopwatch.running()) ? 1 : deadline.polls_per_look();
+    status = agree(voters, look_up(roll, deadline, polls + batch, reported));
   }
   if (MUSTER_LIKELY(!reported && !deadline.stopwatch.running())) return status;
   if (deadline.stopwatch.running())

@@ -10,9 +10,9 @@
 
 namespace muster::detail {
 
-/// A set of barriers' table, as one word: its address plus its last index. That is all that a wait
-/// loads, so booking waits for no memory. It holds a Head, Totals for each row, and then a Lateness
-/// for each rank and row, those of the unknown sender first.
+/// A set of barriers' table, as one word with its address and its last index. That is all that a
+/// wait loads, so booking waits for no memory. It holds a Head, Totals for each row, and then a
+/// Lateness for each rank and row, those of the unknown sender first.
 struct Table {
   static constexpr std::uint32_t kinds = 8;
   static constexpr std::uint32_t max_indices = 256;  ///< also the table's alignment
@@ -46,6 +46,15 @@ struct Table {
 
   std::uint64_t bits;  ///< 0 while statistics are off
 
+  /// The top byte is what a shortcut takes off its 64 polls, in one instruction. The 8 that are
+  /// left take about 1 us on peer memory: ranks that arrive together may wait so long.
+  static Table of(const void* memory, std::uint32_t last_index) {
+    return {std::uint64_t{56} << address_bits | reinterpret_cast<std::uintptr_t>(memory) |
+            last_index};
+  }
+  MUSTER_HOST_DEVICE int fewer_polls() const { return static_cast<int>(bits >> address_bits); }
+  MUSTER_HOST_DEVICE bool is_on() const { return fewer_polls() != 0; }
+
   MUSTER_HOST_DEVICE std::uint32_t last_index() const { return bits % max_indices; }
   MUSTER_HOST_DEVICE std::uint32_t rows() const { return kinds * (last_index() + 1); }
   /// The last index stands for all higher ones too.
@@ -66,9 +75,11 @@ struct Table {
   }
 
  private:
+  static constexpr int address_bits = 56;
+
   template <class T>
   MUSTER_HOST_DEVICE T* at(std::size_t offset) const {
-    return reinterpret_cast<T*>(bits - last_index() + offset);
+    return reinterpret_cast<T*>(bits % (std::uint64_t{1} << address_bits) - last_index() + offset);
   }
 };
 
@@ -92,7 +103,7 @@ struct Account {
 };
 
 /// One thread's view of one call, which may wait several times. A round that ends within a few
-/// polls is only counted, while its first poll is in flight. Longer waits are timed.
+/// polls is only counted. Longer waits are timed.
 ///
 /// Lanes that wait side by side sort out among themselves who books. Machine::greatest_beside()
 /// and first_beside() concern those that happen to be in step with the caller.
@@ -103,50 +114,44 @@ class Stopwatch {
   static constexpr int nobody = -2;
 
   MUSTER_DEVICE void set_tag(std::uint32_t tag) { tag_ = Table::Totals::tagged | tag; }
-  /// Whether it wants to hear of each poll that fails.
-  MUSTER_DEVICE bool is_due() const { return polls() >= even_polls; }
-  MUSTER_DEVICE bool running() const { return polls() == started; }
+  /// A call that waits only once needs no registers for when that wait began.
+  MUSTER_DEVICE void expect_several_waits() { several_ = true; }
+  MUSTER_DEVICE bool running() const { return state_ > counted; }
 
-  /// At each poll while statistics are on.
+  /// Counts the call's round, once.
   MUSTER_DEVICE void count(Table table, Account account) {
-    if (account.counts && state_ == 0) {
-      Table::Totals* const totals = table.totals(row(table, account));
-      Machine::record_sum(&totals->rounds, 1);
-      if (tag_ != 0) Machine::record(&totals->tag, tag_);
-    }
-    if (!is_due()) ++state_;
+    if (state_ != 0) return;
+    state_ = counted;
+    if (!account.counts || !account.books) return;
+    Table::Totals* const totals = table.totals(row(table, account));
+    Machine::record_sum(&totals->rounds, 1);
+    if (tag_ != 0) Machine::record(&totals->tag, tag_);
   }
 
-  /// Whether the last poll found this thread's part.
-  MUSTER_DEVICE void note(bool come) { come_ = come; }
-
-  /// After polls that failed, once the call's clock has started. Precondition: is_due().
-  template <class Roll>
-  MUSTER_DEVICE void run(const Roll& roll) {
-    state_ = started + 8 * static_cast<std::uint32_t>((come_ ? nobody : roll.lacking()) - nobody);
+  /// After a poll that failed, `elapsed` into the call.
+  MUSTER_DEVICE void run(int lacked, std::uint64_t elapsed) {
+    if (several_ && !running()) since_ = elapsed;
+    state_ = static_cast<std::uint32_t>(lacked + offset);
   }
 
-  /// Books a wait of so many `looks`, however it ended, `elapsed` into the call.
+  /// Books a wait of so many `looks`, however it ended.
   MUSTER_DEVICE void stop(Account account, std::uint32_t looks, std::uint64_t elapsed) {
     const Table table = account.statistics.template read<Machine>();
-    if (Machine::greatest_beside(looks) == looks && lacked() != nobody && table.bits != 0)
-      book(table, row(table, account), elapsed - booked_);
-    booked_ = elapsed;
-    state_ = even_polls;
+    if (Machine::greatest_beside(looks) == looks && lacked() != nobody && table.is_on())
+      book(table, row(table, account), elapsed - since_);
+    state_ = counted;
   }
 
  private:
-  /// About 1 us on peer memory. Ranks that arrive together may wait so long, and none is to blame.
-  static constexpr std::uint32_t even_polls = 6;
-  static constexpr std::uint32_t started = even_polls + 1;
+  static constexpr std::uint32_t counted = 1;
+  static constexpr int offset = int{counted} + 1 - nobody;
 
   MUSTER_DEVICE static std::uint32_t row(Table table, Account account) {
     return table.row({account.label.kind, 0, Machine::opaque(account.label.index)});
   }
 
-  MUSTER_DEVICE std::uint32_t polls() const { return state_ % 8; }
   /// The rank that the last failed poll lacked.
-  MUSTER_DEVICE int lacked() const { return static_cast<int>(state_ / 8) + nobody; }
+  MUSTER_DEVICE int lacked() const { return static_cast<int>(state_) - offset; }
 
   MUSTER_DEVICE void book(Table table, std::uint32_t row, std::uint64_t waited) const {
     Table::Lateness* const culprit = table.lateness(row, lacked());
@@ -166,9 +171,9 @@ class Stopwatch {
   }
 
   std::uint64_t tag_ = 0;
-  std::uint64_t booked_ = 0;  ///< how far into the call its last wait ended
-  std::uint32_t state_ = 0;   ///< polls() and lacked(): a wait's registers count for its kernel
-  bool come_ = false;
+  std::uint64_t since_ = 0;
+  std::uint32_t state_ = 0;  ///< 0, `counted`, or lacked(): a wait's registers count for its kernel
+  bool several_ = false;
 };
 
 }  // namespace muster::detail

@@ -59,21 +59,6 @@ struct TagRoll {
   MUSTER_DEVICE Site site() const { return where; }
 };
 
-/// One lane's word in a plain round, for glance() alone. To it, a tag that differs has not come.
-template <class Machine, class Route>
-struct PlainTagRoll {
-  const Route& route;
-  const std::uint64_t* in;
-  std::uint64_t expected;
-  bool acquire;
-  int item;
-
-  MUSTER_DEVICE bool poll() const { return Machine::poll(in, acquire) == expected; }
-  MUSTER_DEVICE Account account() const { return route.inner().site.account(item == 0); }
-  MUSTER_DEVICE int lacking() const { return route.sender_of(item); }
-  MUSTER_DEVICE Notice* notice() const { return nullptr; }
-};
-
 /// One tag that differs from `tag`, if any thread saw one as `other`; or else `tag`.
 template <class Actors>
 MUSTER_DEVICE std::uint32_t dissent(const Actors& actors, std::uint32_t tag, std::uint32_t other) {
@@ -112,12 +97,17 @@ struct Tagged : Base {
     return allowed;
   }
 
+  /// To the shortcut, a tag that differs has not come.
   template <class Crew>
-  MUSTER_DEVICE auto roll(const Crew& crew, const State& state, Order order, bool /*plain*/) const {
+  MUSTER_DEVICE auto roll(const Crew& /*crew*/, const State& state, Order order,
+                          bool /*plain*/) const {
+    const bool acquire = has(order, Order::acquire);
     const std::uint32_t epoch = state.tagged_epoch & this->ends().mask;
-    return PlainTagRoll<Machine, Tagged>{*this, this->ends().tag_in + epoch % 2,
-                                         word(epoch, tag & this->ends().mask),
-                                         has(order, Order::acquire), crew.rank()};
+    const auto equal = [acquire, in = this->ends().tag_in + epoch % 2,
+                        expected = word(epoch, tag & this->ends().mask)] {
+      return Machine::poll(in, acquire) == expected;
+    };
+    return SingleRoll<decltype(equal)>{equal, acquire, {}, -1, 0};
   }
 
   template <class Actors>

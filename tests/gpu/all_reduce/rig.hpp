@@ -226,7 +226,7 @@ class Sum {
   Sum(const Rig& rig, std::size_t count, Spot spot, int number = 1, int pair = 0)
       : rig_(rig),
         count_(count),
-        total_(rig.rank.size * (rig.rank.size - 1) / 2 + rig.rank.size * number),
+        total_(rig.rank.size * (rig.rank.size - 1 + 2 * number) / 2.0F),
         input_(rig, 2 * pair, spot, std::vector<float>(count, rig.rank.rank + number)),
         output_(rig, 2 * pair + 1, spot, std::vector<float>(count, -1)) {
     rig.rank.finish();

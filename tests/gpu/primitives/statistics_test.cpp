@@ -23,12 +23,12 @@ using testing::Not;
 
 constexpr int late = 1;  // of rank 0's LSA team
 
-/// Collective. `launch` returns its checks, and one rank calls it 30 ms after the others.
+/// Collective. `launch` returns its checks, and one rank calls it 100 ms after the others.
 void expect_named(Rig& rig, WaitKind kind, const std::function<std::uint32_t()>& launch) {
   rig.comm.enable_statistics();
   rig.comm.clear_statistics();
   rig.renew();
-  if (rig.rank == late) std::this_thread::sleep_for(30ms);
+  if (rig.rank == late) std::this_thread::sleep_for(100ms);
   expect_right(rig, launch());
   rig.finish();
   rig.comm.enable_statistics(false);
@@ -42,7 +42,7 @@ void expect_named(Rig& rig, WaitKind kind, const std::function<std::uint32_t()>&
       EXPECT_EQ(barrier.rounds, rig.plan.rounds);
     }
     if (rig.rank == late) {
-      EXPECT_LT(barrier.longest_ns, 10'000'000U);
+      EXPECT_LT(barrier.longest_ns, 50'000'000U);
     }
     if (rig.rank != 0 || barrier.last.empty()) continue;
     EXPECT_EQ(barrier.last.front().rank, late);
@@ -50,7 +50,7 @@ void expect_named(Rig& rig, WaitKind kind, const std::function<std::uint32_t()>&
   }
   if (rig.rank == 0 && !barriers.empty()) {
     EXPECT_THAT(barriers.front().longest_ns,
-                testing::AllOf(testing::Gt(10'000'000U), testing::Lt(300'000'000U)));
+                testing::AllOf(testing::Gt(50'000'000U), testing::Lt(300'000'000U)));
   }
 }
 

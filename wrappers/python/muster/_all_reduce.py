@@ -234,7 +234,9 @@ class AllReduce:
 
     def tune(self, stream: Any) -> None:
         """Collective, and not during capture. Times the algorithms in `stream`, which it waits
-        for, and sets the crossings that suit this machine. Without multimem, results keep their bits.
+        for, and sets the crossings that suit this machine.
+
+        Without multimem, results keep their bits.
         """
         arguments = (self._open_handle(), stream_address(stream))
         _collective.run(lambda: collectives().muster_all_reduce_tune(*arguments), self.comm.abort)

@@ -162,7 +162,7 @@ def _sum(algorithm: Algorithm, *, symmetric: bool, suffix: str = "") -> Check:
 
 
 _PUTS: dict[str, Any] = {"far": Far.PUTS, "fence": Fence.PUT, "words": ROW_WORDS // UNITS}
-_GETS = _PUTS | {"far": Far.GETS, "fence": Fence.GET}
+_GETS: dict[str, Any] = _PUTS | {"far": Far.GETS, "fence": Fence.GET}
 
 _BARRIERS = [
     _lsa("LSA barrier"),

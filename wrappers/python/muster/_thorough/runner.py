@@ -1,6 +1,7 @@
 """Takes the ranks through the steps together, and ends in time whatever happens in them."""
 
 import contextlib
+import operator
 import queue
 import sys
 import threading
@@ -99,7 +100,7 @@ class Runner:
             text = str(error) if isinstance(error, Error) else repr(error)
         with self._telling_if_late(f"{step.name}: rank {self._ranks.rank}: {text}"):
             # It meets the others' next call, within the step or at its end, and all raise.
-            return self._ranks.agree(Complaint(text), next)
+            return self._ranks.agree(Complaint(text), operator.itemgetter(0))
 
     @staticmethod
     @contextlib.contextmanager
