@@ -74,6 +74,11 @@ class Library(unittest.TestCase):
         self.assertIn(b"muster_needs_mcpu", text)
 
 
+def surcharge(architecture):
+    """The registers that sm_80 may take beyond the others, which it needs for statistics."""
+    return 8 if architecture == 80 else 0
+
+
 class LsaBarrier(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
@@ -86,8 +91,8 @@ class LsaBarrier(unittest.TestCase):
 
     def most_added_registers(self, source):
         return max(
-            used[style][1] - used["baseline"][1]
-            for (stem, _), used in self.used.items()
+            used[style][1] - used["baseline"][1] - surcharge(architecture)
+            for (stem, architecture), used in self.used.items()
             if stem == source
             for style in STYLES
         )
@@ -100,7 +105,7 @@ class LsaBarrier(unittest.TestCase):
     def test_fits_in_its_registers_with_no_spill(self):
         for build, used in self.used.items():
             allocated = -(-used["baseline"][1] // 8) * 8  # a thread gets them in eights
-            limit = allocated + 32
+            limit = allocated + 32 + (surcharge(build[1]) if build[0] == "lsa_kernels" else 0)
             limited = resources(*build, f"--maxrregcount={limit}")
             for style in STYLES:
                 stack, registers = limited[style]

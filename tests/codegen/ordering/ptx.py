@@ -3,7 +3,7 @@
 import re
 import subprocess
 import unittest
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Set
 from dataclasses import dataclass, field
 
@@ -24,8 +24,26 @@ class Instruction:
         writes = self.operands and not self.opcode.startswith(("st.", "bra", "bar.sync", "mark"))
         return self.operands[0] if writes else ""
 
+    @property
+    def copies(self):
+        """The constant or register that it moves to its result, if that is all it does."""
+        moves = re.fullmatch(r"mov\.[bu]32", self.opcode) and not self.guard
+        return self.operands[1] if moves else ""
+
     def __str__(self):
         return f"{self.opcode} {', '.join(self.operands)}"
+
+
+@dataclass
+class Choice:
+    """A branch on whether a register holds a constant."""
+
+    selector: str
+    constant: str
+    if_equal: bool
+
+    def is_taken(self, value):
+        return (value == self.constant) == self.if_equal
 
 
 def read_kernels(text, *only):
@@ -127,10 +145,11 @@ class Kernel:
         """Calls `state = step(state, position)` along every path from `start`.
 
         A path takes two branches on the same condition the same way, unless it has changed the
-        condition or passed one of `forget_at` between them.
+        condition or passed one of `forget_at` between them. It also follows its selectors.
         """
         known = {}  # what holds on every path that reaches a position in a state
-        pending = [(start, state, frozenset())]
+        selectors, choices = self._selectors()
+        pending = [(start, (state, frozenset()), frozenset())]
         while pending:
             position, state, facts = pending.pop()
             if (position, state) in known:
@@ -139,19 +158,46 @@ class Kernel:
                 facts &= known[position, state]
             known[position, state] = facts
             instruction = self.instructions[position]
-            state = step(state, position)
+            values = dict(state[1])
+            if instruction.result in selectors:
+                source = instruction.copies
+                value = source if source.isdigit() else values.get(source)
+                values.pop(instruction.result, None)
+                values |= {instruction.result: value} if value else {}
+            state = step(state[0], position), frozenset(values.items())
+            ways = instruction.successors
+            if position in choices and (value := values.get(choices[position].selector)):
+                ways = [ways[0 if choices[position].is_taken(value) else 1]]
             if position in forget_at:
                 facts = frozenset()
             elif facts and instruction.result:
                 facts = frozenset(fact for fact in facts if instruction.result not in fact[0])
-            if position not in self._conditions or len(instruction.successors) < 2:
-                pending += [(successor, state, facts) for successor in instruction.successors]
+            if position not in self._conditions or len(ways) < 2:
+                pending += [(successor, state, facts) for successor in ways]
                 continue
-            for successor, learnt in zip(
-                instruction.successors, self._conditions[position], strict=True
-            ):
+            for successor, learnt in zip(ways, self._conditions[position], strict=True):
                 if not any((condition, not value) in facts for condition, value in learnt):
                     pending.append((successor, state, facts | learnt))
+
+    def _selectors(self):
+        """Clang sends a block's `break` and `return` through one exit, and tells them apart by a
+        constant in a register. Gives such registers, and the branches that test them."""
+        sources = defaultdict(set)
+        for instruction in self.instructions:
+            sources[instruction.result].add(instruction.copies)
+        selectors, choices = set(), {}
+        for position in self.find("bra"):
+            test, branch = self.instructions[position - 1 : position + 1]
+            if not re.fullmatch(r"setp\.(eq|ne)\.s32", test.opcode) or test.guard:
+                continue
+            predicate, register, constant = test.operands
+            selects = "" not in sources[register] and sum(map(str.isdigit, sources[register])) > 1
+            if predicate == branch.guard and selects and constant.isdigit():
+                if_equal = test.opcode.startswith("setp.eq") == branch.guard_value
+                choices[position] = Choice(register, constant, if_equal)
+                selectors |= {register} | sources[register]
+        targets = {self.instructions[position].successors[0] for position in self.find("bra")}
+        return selectors, {p: choice for p, choice in choices.items() if p not in targets}
 
     def _repeated_conditions(self):
         """For each branch, which shared conditions hold if it is taken, and which if not."""

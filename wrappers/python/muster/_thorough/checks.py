@@ -162,6 +162,7 @@ def _sum(algorithm: Algorithm, *, symmetric: bool, suffix: str = "") -> Check:
 
 
 _PUTS: dict[str, Any] = {"far": Far.PUTS, "fence": Fence.PUT, "words": ROW_WORDS // UNITS}
+_RAIL_PUTS: dict[str, Any] = _PUTS | {"fence": Fence.RAIL_PUT}
 _GETS: dict[str, Any] = _PUTS | {"far": Far.GETS, "fence": Fence.GET}
 
 _BARRIERS = [
@@ -222,7 +223,7 @@ _FENCES = [
     _gin("GIN barrier, tagged", "tagged", **_GETS),
     _hierarchy("hierarchical barrier, Put fence", "hierarchical", **_PUTS),
     _hierarchy(
-        "hierarchical barrier, rail Put fence", "hierarchical", **_PUTS | {"fence": Fence.RAIL_PUT}
+        "hierarchical barrier, rail Put fence", "hierarchical", **_RAIL_PUTS
     ),
     _hierarchy("hierarchical barrier, split", "hierarchical", "split", **_GETS),
     _hierarchy("hierarchical barrier, tagged", "hierarchical", "tagged", **_PUTS),

@@ -100,7 +100,8 @@ class Runner:
             text = str(error) if isinstance(error, Error) else repr(error)
         with self._telling_if_late(f"{step.name}: rank {self._ranks.rank}: {text}"):
             # It meets the others' next call, within the step or at its end, and all raise.
-            return self._ranks.agree(Complaint(text), operator.itemgetter(0))
+            outcome: Outcome = self._ranks.agree(Complaint(text), operator.itemgetter(0))
+        return outcome
 
     @staticmethod
     @contextlib.contextmanager
