@@ -39,16 +39,19 @@ endif()
 # slow to compile. The library and the benchmarks compile them all.
 set(MUSTER_PROXY_ONLY -DNCCL_GIN_GDAKI_ENABLE=0 -DNCCL_GIN_GPI_ENABLE=0 -DNCCL_GIN_EFA_GDA_ENABLE=0)
 
+set(MUSTER_QUICK_NVCC)
+if(MUSTER_QUICK_PROGRAMS AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  set(MUSTER_QUICK_NVCC -Ofc=max)
+endif()
+
 # muster_add_gpu_programs(<folder>): add_subdirectory, for programs that only a GPU can run. Where
-# there is none, as in CI, optimising them is a third of the build.
+# there is none, as in CI, optimising them only costs time.
 function(muster_add_gpu_programs folder)
   if(MUSTER_QUICK_PROGRAMS)
     string(APPEND CMAKE_CXX_FLAGS_RELEASE " -O0")
     list(JOIN MUSTER_PROXY_ONLY " " backends)
-    set(CMAKE_CUDA_FLAGS_RELEASE "-O0 -DNDEBUG ${backends}")
-    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
-      string(APPEND CMAKE_CUDA_FLAGS_RELEASE " -Ofc=max")
-    endif()
+    set(CMAKE_CUDA_FLAGS_RELEASE "-O0 -DNDEBUG ${backends} ${MUSTER_QUICK_NVCC}")
+    set(MUSTER_QUICK_KERNELS ON)
   endif()
   add_subdirectory(${folder})
 endfunction()

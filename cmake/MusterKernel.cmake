@@ -51,13 +51,22 @@ function(muster_compile_kernel stem)
               -MD -MF ${stem}.d -emit-llvm -c ${arg_SOURCE} -o ${module}
       VERBATIM COMMAND_EXPAND_LISTS)
   endif()
+  set(llvm_level -O3)
+  set(ptxas_level -O3)
+  if(MUSTER_QUICK_KERNELS)  # see muster_add_gpu_programs
+    set(llvm_level -O1)
+    set(ptxas_level -O0)
+  endif()
   # opt and llc must both know the architecture: the bitcode chooses its paths by it.
   add_custom_command(OUTPUT ${stem}.ptx ${stem}.cubin DEPENDS ${module} ${arg_BITCODE}
     COMMAND ${arg_LLVM}/llvm-link --only-needed --internalize --suppress-warnings ${module}
             ${arg_BITCODE} -o ${stem}.linked.bc
-    COMMAND ${arg_LLVM}/opt -O3 -mcpu=${cpu} -mattr=${ptx} ${stem}.linked.bc -o ${stem}.optimized.bc
-    COMMAND ${arg_LLVM}/llc -O3 -mcpu=${cpu} -mattr=${ptx} ${stem}.optimized.bc -o ${stem}.ptx
-    COMMAND ${MUSTER_CUDA_BIN}/ptxas -arch=sm_${arg_ARCHITECTURE} ${stem}.ptx -o ${stem}.cubin
+    COMMAND ${arg_LLVM}/opt ${llvm_level} -mcpu=${cpu} -mattr=${ptx} ${stem}.linked.bc
+            -o ${stem}.optimized.bc
+    COMMAND ${arg_LLVM}/llc ${llvm_level} -mcpu=${cpu} -mattr=${ptx} ${stem}.optimized.bc
+            -o ${stem}.ptx
+    COMMAND ${MUSTER_CUDA_BIN}/ptxas ${ptxas_level} -arch=sm_${arg_ARCHITECTURE} ${stem}.ptx
+            -o ${stem}.cubin
     COMMENT "Linking ${arg_SOURCE} for sm_${arg_ARCHITECTURE}" VERBATIM)
 endfunction()
 

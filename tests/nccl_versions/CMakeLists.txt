@@ -31,7 +31,7 @@ function(compile_against root)
 
   string(REPLACE . "\\," numbers ${version})
   add_custom_command(OUTPUT ${name}.headers.ptx DEPENDS headers.cu DEPFILE ${name}.headers.d
-    COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER} -std=c++17 -arch=sm_90
+    COMMAND ${CMAKE_CUDA_COMPILER} -ccbin ${CMAKE_CXX_COMPILER} -std=c++17 -arch=sm_90 ${MUSTER_QUICK_NVCC}
             $<$<BOOL:${MUSTER_WERROR}>:--Werror=all-warnings> "-DEXPECTED_NCCL=NCCL_VERSION(${numbers})"
             -I${PROJECT_SOURCE_DIR}/include -I${root}/include -MD -MF ${name}.headers.d
             -ptx ${CMAKE_CURRENT_SOURCE_DIR}/headers.cu -o ${here}/${name}.headers.ptx

@@ -222,9 +222,7 @@ _FENCES = [
     _gin("GIN barrier, split", "split", **_PUTS),
     _gin("GIN barrier, tagged", "tagged", **_GETS),
     _hierarchy("hierarchical barrier, Put fence", "hierarchical", **_PUTS),
-    _hierarchy(
-        "hierarchical barrier, rail Put fence", "hierarchical", **_RAIL_PUTS
-    ),
+    _hierarchy("hierarchical barrier, rail Put fence", "hierarchical", **_RAIL_PUTS),
     _hierarchy("hierarchical barrier, split", "hierarchical", "split", **_GETS),
     _hierarchy("hierarchical barrier, tagged", "hierarchical", "tagged", **_PUTS),
     _hierarchy("grid barrier, Put fence", "grid", **_PUTS),
