@@ -105,7 +105,8 @@ class LsaBarrier(unittest.TestCase):
     def test_fits_in_its_registers_with_no_spill(self):
         for build, used in self.used.items():
             allocated = -(-used["baseline"][1] // 8) * 8  # a thread gets them in eights
-            limit = allocated + 32 + (surcharge(build[1]) if build[0] == "lsa_kernels" else 0)
+            # With statistics, the bitcode spills 8 bytes under a limit of 48 before sm_100.
+            limit = allocated + (40 if build[0] == "lsa_kernels" and build[1] < 100 else 32)
             limited = resources(*build, f"--maxrregcount={limit}")
             for style in STYLES:
                 stack, registers = limited[style]

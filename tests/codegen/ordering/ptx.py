@@ -188,7 +188,7 @@ class Kernel:
         selectors, choices = set(), {}
         for position in self.find("bra"):
             test, branch = self.instructions[position - 1 : position + 1]
-            if not re.fullmatch(r"setp\.(eq|ne)\.s32", test.opcode) or test.guard:
+            if not re.fullmatch(r"setp\.(eq|ne)\.[sb]32", test.opcode) or test.guard:
                 continue
             predicate, register, constant = test.operands
             selects = "" not in sources[register] and sum(map(str.isdigit, sources[register])) > 1
