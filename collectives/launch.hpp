@@ -12,8 +12,8 @@ namespace muster::collectives {
 /// Kernels move a message in packs of this many bytes, counted from its start.
 inline constexpr std::uint32_t pack_bytes = 16;
 inline constexpr std::uint32_t max_threads = 512;
-/// Of a launch's data CTAs. See Turn.
-inline constexpr std::uint32_t most_ctas = 255;
+/// Of a launch. See Turn.
+inline constexpr std::uint32_t most_ctas = 256;
 /// The packs of subtotals that a CTA reduces before it puts them on the network.
 inline constexpr std::uint32_t packs_per_put = 4096;
 /// Up to so many LSA teams, each sends its subtotals to all: that takes one flight, not two.
@@ -41,22 +41,21 @@ struct Norm {
   const char* weight;
   std::uint32_t row_bytes;  ///< 0 without a norm
   float epsilon;
-  float reciprocal_elements;        ///< of a row
-  std::uint32_t reciprocal_pieces;  ///< 2^16 over a row's pieces of 32 packs, rounded up
+  float reciprocal_elements;  ///< of a row
 };
 
-/// Every kernel takes this and a DeviceComm. CTA 0 compares the ranks' signatures. Each other CTA
-/// reduces `span` packs, together with its twins on the other ranks and with no other CTA.
+/// Every kernel takes this and a DeviceComm. Each CTA reduces `span` packs, together with its twins
+/// on the other ranks and with no other CTA. What a small call needs comes first, up to `timeout`.
 struct Launch {
   Mirrored input;
   Mirrored output;
   std::uint32_t bytes;
+  std::uint32_t packs;  ///< the last may be only a part of one
   std::uint32_t span;   ///< with a norm, whole rows
   std::uint32_t slice;  ///< of a span, for each rank of the LSA team, rounded up
   muster_type_t type;
   muster_op_t op;
   Order order;
-  Timeout timeout;
   Norm norm;
 
   std::uint64_t signature;  ///< a hash of all that the ranks must agree on
@@ -64,9 +63,11 @@ struct Launch {
   std::uint32_t inverse_unit;
 
   Ledger* ledger;
-  /// Launches alternate between the halves of these, so that a peer may be one launch behind.
+  std::uint64_t* doorbells;
+  /// Launches alternate between the halves of this and the staging, so a peer may be one behind.
   Mirrored inbox;  ///< zero between launches; each half is packs, and then a word for each
-  std::uint32_t inbox_packs;  ///< of which the last are for signatures, one from each rank
+  std::uint32_t inbox_packs;
+  Timeout timeout;
   Symmetric<char> staging;
   std::size_t staging_bytes;
   std::uint32_t* failure;  ///< in host memory: the first cause, and then the first `broken`
@@ -76,6 +77,8 @@ struct Launch {
 /// kernels for the usual call alone: a floating-point sum of whole, aligned packs. Those for
 /// any_team serve every call, and keep the same protocol. `algorithm` is not automatic.
 const void* find_kernel(muster_algorithm_t algorithm, int lsa_size);
+/// The one-shot with a norm, where each CTA has a row and each thread a pack. Null for any_team.
+const void* find_fused_kernel(int lsa_size);
 /// For a norm that is not fused. Each of its CTAs takes a span.
 const void* find_norm_kernel(bool usual);
 

@@ -1,5 +1,6 @@
 #include "launcher.hpp"
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <utility>
@@ -50,7 +51,7 @@ muster_all_reduce::muster_all_reduce(muster_comm_t* comm,
                                      const muster_all_reduce_options_t* options)
     : comm_(comm),
       setup_(Setup::agree(comm, options)),
-      planner_(setup_.topology, setup_.options.launch_bytes, setup_.options.max_ctas - 1),
+      planner_(setup_.topology, setup_.options.launch_bytes, setup_.options.max_ctas),
       barriers_(reserve_barriers()),
       scratch_(comm, planner_.scratch().bytes),
       common_(common_part()),
@@ -72,10 +73,11 @@ Launch muster_all_reduce::common_part() const {
   const muster_window_info_t& window = scratch_.position().window;
   const muster::Symmetric<char> start(window);
   const Scratch& layout = planner_.scratch();
-  return {.timeout = muster::Timeout::nanoseconds(setup_.options.timeout_ns),
-          .ledger = start.as<Ledger>().local(),
+  return {.ledger = start.as<Ledger>().local(),
+          .doorbells = (start + layout.doorbells).as<std::uint64_t>().local(),
           .inbox = mirrored(window, layout.inbox),
           .inbox_packs = layout.inbox_packs,
+          .timeout = muster::Timeout::nanoseconds(setup_.options.timeout_ns),
           .staging = muster::Symmetric<char>(window, layout.staging),
           .staging_bytes = layout.staging_bytes};
 }
@@ -105,13 +107,15 @@ muster_algorithm_t muster_all_reduce::choose(const Call& call) const {
 bool muster_all_reduce::fuses(const Call& call, muster_algorithm_t algorithm) const {
   Crossings crossings = crossings_;
   if (call.fuses) crossings.fused = *call.fuses ? SIZE_MAX : 0;
-  return Planner::fuses(algorithm, call.message(), crossings);
+  return setup_.fused != nullptr && planner_.fuses(algorithm, call.message(), crossings, call.ctas);
 }
 
 Shape muster_all_reduce::next_launch(const Call& call, muster_algorithm_t algorithm,
                                      std::size_t skipped) const {
   Message message = call.message();
-  if (!fuses(call, algorithm)) message.row_bytes = 0;
+  if (fuses(call, algorithm))
+    return planner_.next_launch(algorithm, message, message.bytes, call.ctas, max_threads);
+  message.row_bytes = 0;
   return planner_.next_launch(algorithm, message, call.input.bytes - skipped, call.ctas,
                               setup_.kernels.at(algorithm).most_threads);
 }
@@ -130,7 +134,8 @@ void muster_all_reduce::enqueue(const Call& call, cudaStream_t stream) {
   if (const std::uint64_t resets = info_of(comm_).resets; std::exchange(resets_, resets) != resets)
     sequence_ = 0;
 
-  const bool fused = fuses(call, algorithm);
+  // Ranks may differ in this, since a one-shot with the same shape sends the same.
+  const bool fused = call.is_usual() && fuses(call, algorithm);
   std::size_t done = 0;
   do {  // also for no elements, since the other ranks may have some
     const Shape shape = next_launch(call, algorithm, done);
@@ -138,7 +143,12 @@ void muster_all_reduce::enqueue(const Call& call, cudaStream_t stream) {
     launch.signature = call.signature(algorithm, done, shape, sequence_);
     launch.unit = unit_of(sequence_);
     launch.inverse_unit = inverse_of(launch.unit);
-    start(setup_.kernels.at(algorithm), call, launch, shape.ctas + 1, shape.threads, stream);
+    const muster_algorithm_t serving = planner_.serving(algorithm, shape);
+    const Kernel& kernel = setup_.kernels.at(serving);
+    const bool usual = call.is_usual() && Planner::is_usual(serving, shape);
+    start(fused ? setup_.fused : kernel.for_call(usual), launch,
+          shape.ctas + (pushes(serving) ? 1 : 0),
+          fused ? shape.threads : std::min(shape.threads, kernel.most_threads), stream);
     ++sequence_;
     done += shape.bytes;
   } while (done < call.input.bytes);
@@ -146,7 +156,7 @@ void muster_all_reduce::enqueue(const Call& call, cudaStream_t stream) {
   if (fused || call.weight.bytes == 0) return;
   for (done = 0; done < call.input.bytes;) {
     const Shape shape = planner_.next_norm_launch(call.message(), call.input.bytes - done);
-    start(setup_.norm, call, part_of(call, shape, done, true), shape.ctas, shape.threads, stream);
+    start(setup_.norm.for_call(call.is_usual()), part_of(call, shape, done, true), shape.ctas, shape.threads, stream);
     done += shape.bytes;
   }
 }
@@ -160,23 +170,22 @@ Launch muster_all_reduce::part_of(const Call& call, const Shape& shape, std::siz
   launch.input = call.input.from(skipped);
   launch.output = call.output.from(skipped);
   launch.bytes = shape.bytes;
+  launch.packs = (shape.bytes + pack_bytes - 1) / pack_bytes;
   launch.span = shape.span;
   launch.slice = shape.slice;
   if (!with_norm) return launch;
   const auto row_bytes = static_cast<std::uint32_t>(call.weight.bytes);
-  const std::uint32_t pieces = (row_bytes + 32 * pack_bytes - 1) / (32 * pack_bytes);
   launch.norm = {
       .residual = call.residual.memory.own + skipped,
       .residual_output = call.residual_output.memory.own + skipped,
       .weight = call.weight.memory.own,
       .row_bytes = row_bytes,
       .epsilon = call.epsilon,
-      .reciprocal_elements = static_cast<float>(size_of(call.type)) / static_cast<float>(row_bytes),
-      .reciprocal_pieces = (0xFFFF + pieces) / pieces};
+      .reciprocal_elements = static_cast<float>(size_of(call.type)) / static_cast<float>(row_bytes)};
   return launch;
 }
 
-void muster_all_reduce::start(const Kernel& kernel, const Call& call, Launch launch,
+void muster_all_reduce::start(const void* kernel, Launch launch,
                               std::uint32_t ctas, std::uint32_t threads, cudaStream_t stream) {
   cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   overlap.val.programmaticStreamSerializationAllowed = 1;
@@ -188,7 +197,7 @@ void muster_all_reduce::start(const Kernel& kernel, const Call& call, Launch lau
                                 .numAttrs = overlaps ? 1U : 0U};
   std::array<void*, 2> arguments{&launch, &device_comm_};
   check(
-      cudaLaunchKernelExC(&grid, call.is_usual() ? kernel.usual : kernel.general, arguments.data()),
+      cudaLaunchKernelExC(&grid, kernel, arguments.data()),
       "launch a kernel");
 }
 

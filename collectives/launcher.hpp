@@ -41,8 +41,7 @@ struct muster_all_reduce {
   muster::collectives::Launch part_of(const muster::collectives::Call& call,
                                       const muster::collectives::Shape& shape, std::size_t skipped,
                                       bool with_norm) const;
-  void start(const muster::collectives::Kernel& kernel, const muster::collectives::Call& call,
-             muster::collectives::Launch launch, std::uint32_t ctas, std::uint32_t threads,
+  void start(const void* kernel, muster::collectives::Launch launch, std::uint32_t ctas, std::uint32_t threads,
              cudaStream_t stream);
 
   using Barriers = std::unique_ptr<muster_barriers_t, decltype(&muster_barriers_release)>;

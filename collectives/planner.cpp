@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 
 #include "error.hpp"
@@ -20,17 +21,18 @@ constexpr size_t mib = kib * kib;
 constexpr size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 constexpr size_t round_up(size_t a, size_t b) { return divide_up(a, b) * b; }
 
+constexpr bool has_slices_in_inbox(muster_algorithm_t algorithm) {
+  return algorithm == MUSTER_ALGORITHM_TWO_SHOT || algorithm == MUSTER_ALGORITHM_PULL_TWO_SHOT;
+}
+
 /// As many as are worth their start, their fences or their network messages, of `most`.
 size_t ctas_for(muster_algorithm_t algorithm, const Message& message, size_t packs, size_t ranks,
                 size_t most) {
   if (algorithm == MUSTER_ALGORITHM_HIERARCHICAL) return packs / (packs_per_put * ranks);
-  if (message.row_bytes != 0) return packs / warp;
+  if (message.row_bytes != 0) return most;
   if (algorithm == MUSTER_ALGORITHM_ONE_SHOT) return packs / (2 * warp);
   // CTAs' waits slow each other, so the second half of them joins only for bandwidth.
-  const bool has_inbox =
-      algorithm == MUSTER_ALGORITHM_TWO_SHOT || algorithm == MUSTER_ALGORITHM_PULL_TWO_SHOT;
-  const size_t busy =
-      has_inbox ? 256 * std::min<size_t>(ranks, 4) : 2048 * std::min<size_t>(ranks, 4);
+  const size_t busy = (has_slices_in_inbox(algorithm) ? 256 : 2048) * std::min<size_t>(ranks, 4);
   return std::max(std::min(packs / (8 * warp), (most + 1) / 2), packs / busy);
 }
 
@@ -47,17 +49,21 @@ size_t size_of(muster_type_t type) {
   return type == MUSTER_TYPE_FLOAT16 || type == MUSTER_TYPE_BFLOAT16 ? 2 : 4;
 }
 
-Planner::Planner(const Topology& topology, size_t launch_bytes, int data_ctas)
-    : topology_(topology), launch_bytes_(launch_bytes), data_ctas_(data_ctas), scratch_{} {
+bool pushes(muster_algorithm_t algorithm) {
+  return algorithm == MUSTER_ALGORITHM_ONE_SHOT || algorithm == MUSTER_ALGORITHM_TWO_SHOT;
+}
+
+Planner::Planner(const Topology& topology, size_t launch_bytes, int max_ctas)
+    : topology_(topology), launch_bytes_(launch_bytes), max_ctas_(max_ctas), scratch_{} {
   require(launch_bytes >= mib && launch_bytes <= 256 * mib, "launch_bytes is ", launch_bytes,
           ", but must be from 1 to 256 MiB");
-  require(data_ctas >= 1 && data_ctas <= int{most_ctas}, "max_ctas is ", data_ctas + 1,
-          ", but must be from 2 to ", most_ctas + 1);
+  require(max_ctas >= 2 && max_ctas <= int{most_ctas}, "max_ctas is ", max_ctas,
+          ", but must be from 2 to ", most_ctas);
   // With an eighth to spare, since spans and slices are rounded up.
   const size_t room = round_up(launch_bytes + launch_bytes / 8, 4 * line_bytes);
-  const size_t signatures = round_up(topology.lsa_size, 4 * line_packs);
-  scratch_.inbox = line_bytes;
-  scratch_.inbox_packs = (topology.teams == 1 ? 2 * room / pack_bytes : 0) + signatures;
+  scratch_.doorbells = line_bytes;
+  scratch_.inbox = line_bytes + round_up(2 * sizeof(std::uint64_t) * topology.lsa_size, line_bytes);
+  scratch_.inbox_packs = topology.teams == 1 ? 2 * room / pack_bytes : 0;
   scratch_.staging = scratch_.inbox + 2 * size_t{scratch_.inbox_packs} / 4 * 5 * pack_bytes;
   scratch_.staging_bytes = topology.teams == 1 ? room : round_up(4 * launch_bytes, line_bytes);
   scratch_.bytes = scratch_.staging + 2 * scratch_.staging_bytes;
@@ -117,14 +123,23 @@ const char* Planner::objection(muster_algorithm_t algorithm, const Message& mess
 }
 
 bool Planner::fuses(muster_algorithm_t algorithm, const Message& message,
-                    const Crossings& crossings) {
-  return message.row_bytes != 0 && algorithm <= MUSTER_ALGORITHM_TWO_SHOT &&
-         message.bytes <= crossings.fused;
+                    const Crossings& crossings, int ctas) const {
+  if (algorithm != MUSTER_ALGORITHM_ONE_SHOT || message.bytes > crossings.fused) return false;
+  if (message.row_bytes == 0 || message.row_bytes % pack_bytes != 0) return false;
+  const Shape rows = shape(algorithm, message, message.bytes, ctas, max_threads);
+  return size_t{rows.ctas} * message.row_bytes == message.bytes &&
+         size_t{rows.threads} * pack_bytes >= message.row_bytes && message.bytes <= launch_bytes_ &&
+         fits(algorithm, message, rows);
 }
 
 Shape Planner::next_norm_launch(const Message& message, size_t bytes) const {
   const size_t most = 1024 * mib / granule(message) * granule(message);
-  return shape(MUSTER_ALGORITHM_ONE_SHOT, message, std::min(bytes, most), 0, max_threads);
+  // A CTA takes a row in 1, 2 or 4 passes if it can.
+  const size_t row_packs = divide_up(message.row_bytes, pack_bytes);
+  const size_t passes = std::bit_ceil(divide_up(row_packs, max_threads));
+  const size_t threads = round_up(divide_up(row_packs, passes), warp);
+  return shape(MUSTER_ALGORITHM_STAGED, message, std::min(bytes, most),
+               max_ctas_ * static_cast<int>(max_threads / threads), threads);
 }
 
 size_t Planner::granule(const Message& message) const {
@@ -136,16 +151,17 @@ Shape Planner::shape(muster_algorithm_t algorithm, const Message& message, size_
                      std::uint32_t most_threads) const {
   const size_t ranks = topology_.lsa_size;
   const size_t packs = std::max<size_t>(divide_up(bytes, pack_bytes), 1);
+  const size_t room = pushes(algorithm) ? data_ctas() : max_ctas_;
   const size_t most =
       ctas != 0 ? ctas
-                : std::clamp<size_t>(ctas_for(algorithm, message, packs, ranks, data_ctas_), 1,
-                                     data_ctas_);
+                : std::clamp<size_t>(ctas_for(algorithm, message, packs, ranks, room), 1, room);
   // A lone CTA's span may end with the message.
   const size_t span = std::min(round_up(divide_up(packs, most), granule(message) / pack_bytes),
                                round_up(packs, line_packs));
   const size_t slice = round_up(divide_up(span, ranks), line_packs);
-  const bool by_slice = message.row_bytes == 0 && algorithm >= MUSTER_ALGORITHM_PULL_TWO_SHOT &&
-                        algorithm != MUSTER_ALGORITHM_HIERARCHICAL;
+  const bool by_slice =
+      algorithm == MUSTER_ALGORITHM_TWO_SHOT ||
+      (algorithm >= MUSTER_ALGORITHM_PULL_TWO_SHOT && algorithm != MUSTER_ALGORITHM_HIERARCHICAL);
   const auto narrow = [](size_t value) { return static_cast<std::uint32_t>(value); };
   return {
       .bytes = narrow(bytes),
@@ -161,10 +177,12 @@ bool Planner::fits(muster_algorithm_t algorithm, const Message& message, const S
   const size_t ctas = shape.ctas;
   switch (algorithm) {
     case MUSTER_ALGORITHM_ONE_SHOT:
-      return ranks * ctas * shape.span + ranks <= scratch_.inbox_packs;
+      return ranks * ctas * shape.span <= scratch_.inbox_packs;
+    case MUSTER_ALGORITHM_PULL_ONE_SHOT:
+      return ranks * ctas <= scratch_.inbox_packs;
     case MUSTER_ALGORITHM_TWO_SHOT:
     case MUSTER_ALGORITHM_PULL_TWO_SHOT:
-      return 2 * ranks * ctas * shape.slice + ranks <= scratch_.inbox_packs;
+      return 2 * ranks * ctas * shape.slice <= scratch_.inbox_packs;
     case MUSTER_ALGORITHM_STAGED:
       return round_up(shape.bytes, pack_bytes) <= scratch_.staging_bytes;
     case MUSTER_ALGORITHM_HIERARCHICAL: {  // as struct Rail lays it out
@@ -192,6 +210,18 @@ Shape Planner::next_launch(muster_algorithm_t algorithm, const Message& message,
   }
   throw invalid("launch_bytes is too small for the ", name(algorithm), " algorithm on ",
                 topology_.lsa_size * topology_.teams, " ranks: raise it");
+}
+
+bool Planner::is_usual(muster_algorithm_t algorithm, const Shape& shape) {
+  if (algorithm == MUSTER_ALGORITHM_ONE_SHOT) return shape.span <= shape.threads;
+  return !has_slices_in_inbox(algorithm) || shape.slice <= shape.threads;
+}
+
+muster_algorithm_t Planner::serving(muster_algorithm_t algorithm, const Shape& shape) const {
+  const size_t first_span = std::min<size_t>(shape.span, divide_up(shape.bytes, pack_bytes));
+  const bool has_empty_slice = first_span <= size_t{shape.slice} * (topology_.lsa_size - 1);
+  return algorithm == MUSTER_ALGORITHM_PULL_TWO_SHOT && has_empty_slice ? MUSTER_ALGORITHM_TWO_SHOT
+                                                                        : algorithm;
 }
 
 }  // namespace muster::collectives

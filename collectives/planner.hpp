@@ -27,8 +27,9 @@ struct Message {
   bool apart;  ///< whether a symmetric input is not the output
 };
 
-/// Each rank's scratch memory, as offsets: the Ledger, the inbox and the staging.
+/// Each rank's scratch memory, as offsets: the Ledger, the doorbells, the inbox and the staging.
 struct Scratch {
+  std::size_t doorbells;
   std::size_t inbox;
   std::uint32_t inbox_packs;  ///< in each half
   std::size_t staging;
@@ -36,7 +37,7 @@ struct Scratch {
   std::size_t bytes;
 };
 
-/// One launch, but for the CTA that compares signatures.
+/// One launch, but for a pushing algorithm's last CTA, which compares signatures.
 struct Shape {
   std::uint32_t bytes;
   std::uint32_t ctas;
@@ -47,16 +48,18 @@ struct Shape {
 
 const char* name(muster_algorithm_t algorithm);
 std::size_t size_of(muster_type_t type);
+/// Whether it sends its input, and so needs a further CTA.
+bool pushes(muster_algorithm_t algorithm);
 
 /// Throws muster::Error for what cannot be done.
 class Planner {
  public:
-  /// `data_ctas` is the most that a launch may have.
-  Planner(const Topology& topology, std::size_t launch_bytes, int data_ctas);
+  Planner(const Topology& topology, std::size_t launch_bytes, int max_ctas);
 
   const Topology& topology() const { return topology_; }
   const Scratch& scratch() const { return scratch_; }
-  int data_ctas() const { return data_ctas_; }
+  /// The most that a caller may ask for, which every algorithm has room for.
+  int data_ctas() const { return max_ctas_ - 1; }
 
   /// By bytes and flights, for links that take as long for one flight as for some 384 KiB.
   Crossings default_crossings() const;
@@ -65,9 +68,10 @@ class Planner {
   /// Why the algorithm cannot serve the message, or null.
   const char* objection(muster_algorithm_t algorithm, const Message& message) const;
 
-  /// Whether the message's norm runs in the kernel that reduces it.
-  static bool fuses(muster_algorithm_t algorithm, const Message& message,
-                    const Crossings& crossings);
+  /// Whether the message's norm may run in the kernel that reduces it: in one launch, with a CTA
+  /// for each row.
+  bool fuses(muster_algorithm_t algorithm, const Message& message, const Crossings& crossings,
+             int ctas) const;
   /// If not, the next launch of the norm's own kernel, when `bytes` are left.
   Shape next_norm_launch(const Message& message, std::size_t bytes) const;
 
@@ -75,6 +79,10 @@ class Planner {
   /// `ctas` is 0 to leave their number to the planner.
   Shape next_launch(muster_algorithm_t algorithm, const Message& message, std::size_t bytes,
                     int ctas, std::uint32_t most_threads) const;
+  /// Whether the algorithm's usual kernel can run a launch: see find_kernel().
+  static bool is_usual(muster_algorithm_t algorithm, const Shape& shape);
+  /// The algorithm whose kernel runs a launch.
+  muster_algorithm_t serving(muster_algorithm_t algorithm, const Shape& shape) const;
 
  private:
   Shape shape(muster_algorithm_t algorithm, const Message& message, std::size_t bytes, int ctas,
@@ -85,7 +93,7 @@ class Planner {
 
   Topology topology_;
   std::size_t launch_bytes_;
-  int data_ctas_;
+  int max_ctas_;
   Scratch scratch_;
 };
 

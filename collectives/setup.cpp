@@ -10,7 +10,7 @@ namespace muster::collectives {
 namespace {
 
 /// Each CTA of a hierarchy costs network messages.
-constexpr int ctas_across_teams = 17;
+constexpr int ctas_across_teams = 16;
 
 /// What each rank tells the others. The options come first.
 enum Item { launch_bytes, max_ctas, dependent_launch, order, sms, multimem, item_count };
@@ -19,8 +19,8 @@ constexpr std::array option_names{"launch_bytes", "max_ctas", "dependent_launch"
 muster_all_reduce_options_t read_options(const muster_all_reduce_options_t* given) {
   if (given == nullptr) return MUSTER_ALL_REDUCE_OPTIONS_INITIALIZER;
   require_initialized(*given, "MUSTER_ALL_REDUCE_OPTIONS_INITIALIZER");
-  require(given->max_ctas == 0 || (given->max_ctas >= 2 && given->max_ctas <= int{most_ctas} + 1),
-          "max_ctas is ", given->max_ctas, ", but must be 0, or from 2 to ", most_ctas + 1);
+  require(given->max_ctas == 0 || (given->max_ctas >= 2 && given->max_ctas <= int{most_ctas}),
+          "max_ctas is ", given->max_ctas, ", but must be 0, or from 2 to ", most_ctas);
   require(given->order == MUSTER_ORDER_KERNEL_BOUNDARY || given->order == MUSTER_ORDER_ACQ_REL,
           "the order must be kernel_boundary or acq_rel");
   return *given;
@@ -42,6 +42,8 @@ void load_kernels(Setup& setup) {
     return kernel;
   };
   setup.norm = load(find_norm_kernel(true), find_norm_kernel(false));
+  if (const void* fused = find_fused_kernel(setup.topology.lsa_size); fused != nullptr)
+    setup.fused = load(fused, fused).usual;
   for (int number = MUSTER_ALGORITHM_ONE_SHOT; number <= MUSTER_ALGORITHM_HIERARCHICAL; ++number) {
     const auto algorithm = static_cast<muster_algorithm_t>(number);
     if ((algorithm == MUSTER_ALGORITHM_HIERARCHICAL) != (setup.topology.teams > 1)) continue;
@@ -92,7 +94,7 @@ Setup Setup::agree(muster_comm_t* comm, const muster_all_reduce_options_t* optio
   setup.topology.multimem = least(multimem) != 0;
   if (setup.options.max_ctas == 0) {
     setup.options.max_ctas = std::clamp(
-        least(sms), 2, setup.topology.teams > 1 ? ctas_across_teams : int{most_ctas} + 1);
+        least(sms), 2, setup.topology.teams > 1 ? ctas_across_teams : int{most_ctas});
   }
   return setup;
 }

@@ -9,10 +9,12 @@
 namespace muster::collectives {
 
 struct Kernel {
-  const void* usual =
-      nullptr;  ///< see find_kernel(). Both are null if this topology has no use for it
+  /// See find_kernel(). Both are null if this topology has no use for it.
+  const void* usual = nullptr;
   const void* general = nullptr;
   std::uint32_t most_threads = 0;  ///< of either
+
+  const void* for_call(bool is_usual) const { return is_usual ? usual : general; }
 };
 
 struct Setup {
@@ -26,6 +28,7 @@ struct Setup {
   bool has_sm90_code;
   std::array<Kernel, MUSTER_ALGORITHM_HIERARCHICAL + 1> kernels;
   Kernel norm;
+  const void* fused;  ///< see find_fused_kernel()
 };
 
 }  // namespace muster::collectives

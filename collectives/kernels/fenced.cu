@@ -1,7 +1,5 @@
-// The algorithms for large messages, where a release fence costs less than emptying an inbox,
-// and the norm that follows them.
+// The algorithms for large messages, where a release fence costs less than emptying an inbox.
 #include "kernels/kernels.hpp"
-#include "kernels/norm.cuh"
 #include "kernels/pull.cuh"
 
 namespace muster::collectives {
@@ -10,25 +8,28 @@ namespace {
 /// For any pointers. Each rank reduces its slice into its staging memory, where the peers read it.
 template <int most>
 ALL_REDUCE_KERNEL(staged, max_threads) {
-  if (!moves_data(launch, comm)) return;
+  const Ranks<most> team(comm);
   Turn turn(launch, comm);
-  if (!turn.granted(known_failure(comm))) return;
-  const Ranks<most> ranks(comm);
+  turn.make_way();
+  if (!turn.granted()) return;
+  announce(launch, comm, team, turn);
   const Mirrored staging = staging_of(launch, turn);
-  const Mirrored inputs = offer_input(launch, ranks, staging);
+  const Mirrored inputs = offer_input(launch, team, staging);
   Barrier barrier(Cta{}, comm, blockIdx.x);
   if (!meet_for_inputs(launch, barrier)) return;
 
   const Span span(launch);
-  pull_totals<ranks.width>(launch, ranks, inputs, span.first_of(ranks.own), span.end_of(ranks.own),
-                           [&](std::uint32_t index, const auto& total) {
-                             const Pack pack = rounded(total);
-                             packs_of(staging, 0)[index] = pack;
-                             output_of(launch, ranks).store(index, pack);
-                           });
+  with_ranks<most>(launch, comm, [&]<class Team>(const Team& ranks) {
+    pull_totals(launch, ranks, inputs, span.first_of(ranks.own),
+                             span.end_of(ranks.own), [&](std::uint32_t index, const auto& total) {
+                               const Pack pack = rounded(total);
+                               packs_of(staging, 0)[index] = pack;
+                               output_of(launch, ranks).store(index, pack);
+                             });
+  });
   // After this, the totals are ready and no peer still reads this rank's input.
   if (!succeeded(launch, barrier.sync(launch.timeout))) return;
-  collect_totals(launch, ranks, staging);
+  collect_totals(launch, team, staging);
   turn.end(true);
 }
 
@@ -36,33 +37,21 @@ ALL_REDUCE_KERNEL(staged, max_threads) {
 /// read and written by one thread alone, so the output may be the input.
 template <int most>
 ALL_REDUCE_KERNEL(direct, max_threads) {
-  if (!moves_data(launch, comm)) return;
-  Turn turn(launch, comm);
-  Barrier barrier(Cta{}, comm, blockIdx.x);
-  if (!meet_for_inputs(launch, barrier) || !turn.granted({})) return;
-
-  const Ranks<most> ranks(comm);
   const Span span(launch);
-  pull_totals<ranks.width>(launch, ranks, launch.input, span.first_of(ranks.own),
-                           span.end_of(ranks.own), [&](std::uint32_t index, const auto& total) {
-                             store_to_team(launch, ranks, index, rounded(total));
-                           });
-  // After this, this rank's output is complete and no peer still reads its input.
-  turn.end(succeeded(launch, barrier.sync(launch.timeout)));
-}
-
-template <bool usual>
-ALL_REDUCE_KERNEL(norm, max_threads) {
-  begin_kernel(launch, comm);
-  launch_dependents();
-  normalize<usual, 4>(launch, Span(launch, blockIdx.x));
+  Barrier barrier(Cta{}, comm, blockIdx.x);
+  with_inputs(launch, comm, Ranks<most>(comm), [&](const Turn& turn) {
+    with_ranks<most>(launch, comm, [&]<class Team>(const Team& ranks) {
+      pull_totals(launch, ranks, launch.input, span.first_of(ranks.own),
+                               span.end_of(ranks.own), [&](std::uint32_t index, const auto& total) {
+                                 store_to_team(launch, ranks, index, rounded(total));
+                               });
+    });
+    // After this, this rank's output is complete and no peer still reads its input.
+    turn.end(succeeded(launch, barrier.sync(launch.timeout)));
+  });
 }
 
 }  // namespace
-
-const void* find_norm_kernel(bool usual) {
-  return reinterpret_cast<const void*>(usual ? norm<true> : norm<false>);
-}
 
 const void* find_fenced_kernel(muster_algorithm_t algorithm, int lsa_size) {
   return for_team(lsa_size, [&](auto most) {

@@ -33,8 +33,7 @@ struct Rail {
     part = scatters() ? (span.slice + teams - 1) / teams : span.slice;
     width = elements_in_pack(launch.type) / 4;
     totals = half + first;
-    outgoing = half + (gridDim.x - 1) * launch.span +
-               (blockIdx.x - 1) * width * (span.slice + teams * part);
+    outgoing = half + gridDim.x * launch.span + blockIdx.x * width * (span.slice + teams * part);
     incoming = outgoing + width * span.slice;
   }
 
@@ -98,11 +97,9 @@ INLINE void total_part(const Launch& launch, const Rail& rail) {
 
 __global__ void __launch_bounds__(max_threads, 1)
     hierarchical(const __grid_constant__ Launch launch, const __grid_constant__ DeviceComm comm) {
-  begin_kernel(launch, comm);
-  if (blockIdx.x == 0) return compare_signatures(launch, comm);
   const Ranks<any_team> ranks(comm);
   Turn turn(launch, comm);
-  bool ok = turn.granted(known_failure(comm));
+  bool ok = turn.granted();
   const Mirrored staging = staging_of(launch, turn);
   const Mirrored inputs = ok ? offer_input(launch, ranks, staging) : staging;
   Barrier near(Cta{}, comm, blockIdx.x);
@@ -121,7 +118,7 @@ __global__ void __launch_bounds__(max_threads, 1)
          begin += packs_per_put) {
       const std::uint32_t piece_end = min(begin + packs_per_put, end);
       if (flight == 0) {
-        pull_totals<1>(launch, ranks, inputs, own + begin, own + piece_end,
+        pull_totals(launch, ranks, inputs, own + begin, own + piece_end,
                        [&](std::uint32_t index, const Total& total) {
                          rail.store(rail.outgoing.local() + rail.width * (index - own),
                                     total.wide());

@@ -86,13 +86,15 @@ INLINE void reduce_in_switch(const Launch& launch, const Ranks<any_team>& ranks)
 
 ALL_REDUCE_KERNEL(multimem, max_threads) {
 #if __CUDA_ARCH__ >= 900
-  if (!moves_data(launch, comm)) return;
+  const Ranks<any_team> ranks(comm);
   Turn turn(launch, comm);
+  turn.make_way();
+  if (!turn.granted()) return;
+  announce(launch, comm, ranks, turn);
   Barrier barrier(Cta{}, comm, blockIdx.x);
-  if (!meet_for_inputs(launch, barrier) || !turn.granted({})) return;
+  if (!meet_for_inputs(launch, barrier)) return;
 
   fence_aliases();  // after the ranks' ordinary stores to their inputs
-  const Ranks<any_team> ranks(comm);
   with_type(launch.type, [&](auto type) {
     if (launch.op == MUSTER_OP_SUM || type.value == MUSTER_TYPE_FLOAT32) {
       return reduce_in_switch<type.value, MUSTER_OP_SUM>(launch, ranks);

@@ -8,10 +8,16 @@
 #define INLINE __device__ __forceinline__
 /// For what is rare, so that it does not lie among the usual instructions and slow their fetching.
 #define ASIDE __device__ __noinline__ inline
+#define UNLIKELY(condition) __builtin_expect(static_cast<bool>(condition), 0)
 
 namespace muster::collectives {
 
 using Pack = uint4;
+
+template <class T>
+INLINE T* moved(T* address, std::int64_t bytes) {
+  return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(address) + bytes);
+}
 
 INLINE void shift_in(Pack& pack, std::uint32_t half) {
   pack = {__funnelshift_r(pack.x, pack.y, 16), __funnelshift_r(pack.y, pack.z, 16),
@@ -79,19 +85,21 @@ struct Span {
   std::uint32_t end;
   std::uint32_t slice;
 
-  INLINE explicit Span(const Launch& launch, std::uint32_t number = blockIdx.x - 1)
-      : begin(number * launch.span),
-        end(min(begin + launch.span, (launch.bytes + pack_bytes - 1) / pack_bytes)),
+  INLINE explicit Span(const Launch& launch)
+      : begin(blockIdx.x * launch.span),
+        end(min(begin + launch.span, launch.packs)),
         slice(launch.slice) {}
 
   INLINE std::uint32_t first_of(int rank) const { return begin + rank * slice; }
   INLINE std::uint32_t end_of(int rank) const { return min(first_of(rank + 1), end); }
 };
 
-/// The LSA team. With `size` ranks its code is straight; any team takes them in batches.
-template <int size>
+/// The LSA team. With `size` ranks its code is straight, and knows the type; any team takes them in
+/// batches.
+template <int size, muster_type_t usual_type = muster_type_t{}>
 struct Ranks {
   static constexpr bool usual = size != any_team;
+  static constexpr muster_type_t type = usual_type;
   static constexpr int batch = usual ? size : 4;
   /// How many packs of each rank keep eight loads of a thread in flight.
   static constexpr int width = usual ? 8 / batch : 1;
@@ -116,12 +124,12 @@ struct Ranks {
 
   INLINE bool is_peer(int rank) const { return rank < count && rank != own; }
 
-  /// Calls `act(is_peer(rank), rank)` for every rank, and perhaps some more.
+  /// Calls `act(is_peer(rank))` for every rank in order, and perhaps some more.
   template <class Act>
   INLINE void for_each(Act act) const {
     in_batches([&](int first) {
 #pragma unroll
-      for (int i = 0; i < batch; ++i) act(is_peer(first + i), first + i);
+      for (int i = 0; i < batch; ++i) act(is_peer(first + i));
       return true;
     });
   }

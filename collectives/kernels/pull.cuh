@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/inbox.cuh"
+#include "kernels/doorbell.cuh"
 #include "kernels/total.cuh"
 #include "muster/lsa_barrier.cuh"
 
@@ -11,10 +11,23 @@ namespace muster::collectives {
 
 using Barrier = LsaBarrier<Cta>;
 
+/// For a kernel whose tagged rounds compare the calls, in case a peer runs one that has none.
+template <class Team>
+INLINE void announce(const Launch& launch, const DeviceComm& comm, const Team& ranks,
+                     const Turn& turn) {
+  if (is_last_cta() && threadIdx.x < 32) Doorbell(launch, comm, ranks, turn).ring();
+}
+
 /// A launch's first round. After it the peers' inputs are ready, and their calls equal this one.
 INLINE bool meet_for_inputs(const Launch& launch, Barrier& barrier) {
   const Order order = launch.input.stride != 0 ? launch.order : Order::acq_rel;  // after a copy
   return succeeded(launch, barrier.sync(order, tag_of(launch.signature), launch.timeout));
+}
+
+/// Precondition: the CTA has synchronised since it last read a peer's input, or totals made from
+/// one. A peer that gave up may have reused its input before all had read it.
+INLINE void vouch_for_inputs(const Launch& launch, const DeviceComm& comm) {
+  if (threadIdx.x == 0) succeeded(launch, check_peers(Thread{}, comm));
 }
 
 INLINE Mirrored staging_of(const Launch& launch, const Turn& turn) {
@@ -32,45 +45,51 @@ INLINE char* unhoisted(Pack* address) {
 INLINE Pack rounded(Pack pack) { return pack; }
 INLINE Pack rounded(const Total& total) { return total.rounded(); }
 
-/// Reduces the ranks' copies of the packs from `begin` to `end`, and calls `emit(index, total)`:
-/// with a Pack for the usual call, and otherwise with a Total.
+/// Reduces the ranks' copies of `width` packs, a CTA apart from `index` on, and before `end`. Calls
+/// `emit(index, total)`: with a Pack for the usual call, and otherwise with a Total.
 /// Symmetric memory is aligned, and holds the whole of its last pack.
 template <int width, class Team, class Emit>
+INLINE void pull_some(const Launch& launch, const Team& ranks, const Mirrored& copies,
+                      std::uint32_t index, std::uint32_t end, Emit emit) {
+  Pack packs[width][Team::batch];
+  const auto load = [&](int first) {
+#pragma unroll
+    for (int k = 0; k < width; ++k) {
+      // A spare load repeats another, since a branch would keep them apart.
+      const std::uint32_t at = index + k * blockDim.x < end ? index + k * blockDim.x : index;
+      const char* copy = unhoisted(packs_of(copies, first - ranks.own) + at);
+#pragma unroll
+      for (int i = 0; i < Team::batch; ++i) {
+        packs[k][i] = *reinterpret_cast<const Pack*>(copy);
+        if (first + i + 1 < ranks.count) copy += copies.stride;
+      }
+    }
+  };
+  if constexpr (!Team::usual) {
+    Total total(launch);
+    ranks.in_batches([&](int first) {
+      load(first);
+      total.add(packs[0], ranks.count - first);
+      return true;
+    });
+    emit(index, total);
+  } else {
+    load(0);
+#pragma unroll
+    for (int k = 0; k < width; ++k) {
+      if (k != 0 && index + k * blockDim.x >= end) break;
+      emit(index + k * blockDim.x, usual_sum<Team::type>(packs[k]));
+    }
+  }
+}
+
+/// The same for a whole CTA, from `begin` to `end`.
+template <class Team, class Emit>
 INLINE void pull_totals(const Launch& launch, const Team& ranks, const Mirrored& copies,
                         std::uint32_t begin, std::uint32_t end, Emit emit) {
 #pragma unroll 1
-  for (std::uint32_t index = begin + threadIdx.x; index < end; index += width * blockDim.x) {
-    Pack packs[width][Team::batch];
-    const auto load = [&](int first) {
-#pragma unroll
-      for (int k = 0; k < width; ++k) {
-        // A spare load repeats another, since a branch would keep them apart.
-        const std::uint32_t at = index + k * blockDim.x < end ? index + k * blockDim.x : index;
-        const char* copy = unhoisted(packs_of(copies, first - ranks.own) + at);
-#pragma unroll
-        for (int i = 0; i < Team::batch; ++i) {
-          packs[k][i] = *reinterpret_cast<const Pack*>(copy);
-          if (first + i + 1 < ranks.count) copy += copies.stride;
-        }
-      }
-    };
-    if constexpr (!Team::usual) {
-      Total total(launch);
-      ranks.in_batches([&](int first) {
-        load(first);
-        total.add(packs[0], ranks.count - first);
-        return true;
-      });
-      emit(index, total);
-    } else {
-      load(0);
-#pragma unroll
-      for (int k = 0; k < width; ++k) {
-        if (index + k * blockDim.x >= end) break;
-        emit(index + k * blockDim.x, usual_sum(launch.type, packs[k]));
-      }
-    }
-  }
+  for (std::uint32_t index = begin + threadIdx.x; index < end; index += Team::width * blockDim.x)
+    pull_some<Team::width>(launch, ranks, copies, index, end, emit);
 }
 
 /// Precondition: the output is symmetric.

@@ -78,20 +78,27 @@ struct Wide {
 };
 
 /// The sum of a whole team's packs, for the usual call.
-template <int ranks>
-INLINE Pack usual_sum(muster_type_t of, const Pack (&packs)[ranks]) {
-  Pack sum;
-  with_float_type(of, [&](auto type) {
-    Wide wide = Wide::of<type.value>(packs[0]);
+template <muster_type_t type, int ranks>
+INLINE Pack usual_sum(const Pack (&packs)[ranks]) {
+  Wide wide = Wide::of<type>(packs[0]);
 #pragma unroll
-    for (int rank = 1; rank < ranks; ++rank) {
-      const Wide next = Wide::of<type.value>(packs[rank]);
+  for (int rank = 1; rank < ranks; ++rank) {
+    const Wide next = Wide::of<type>(packs[rank]);
 #pragma unroll
-      for (int i = 0; i < elements_in_pack(type.value); ++i) wide.values[i] += next.values[i];
-    }
-    sum = wide.rounded<type.value>();
-  });
-  return sum;
+    for (int i = 0; i < elements_in_pack(type); ++i) wide.values[i] += next.values[i];
+  }
+  return wide.rounded<type>();
+}
+
+/// Calls `act(ranks)`. The usual call gets code of its own for each type, so that what it runs lies
+/// in one piece.
+template <int size, class Act>
+INLINE void with_ranks(const Launch& launch, const DeviceComm& comm, Act act) {
+  if constexpr (size == any_team) {
+    act(Ranks<any_team>(comm));
+  } else {
+    with_float_type(launch.type, [&](auto type) { act(Ranks<size, type.value>(comm)); });
+  }
 }
 
 /// The running result of one pack, for any call.

@@ -16,35 +16,30 @@ ASIDE void note_failure(std::uint32_t* words, Status status) {
 }
 
 INLINE bool succeeded(const Launch& launch, Status status) {
-  if (__builtin_expect(!status, 0)) note_failure(launch.failure, status);
+  if (UNLIKELY(!status)) note_failure(launch.failure, status);
   return static_cast<bool>(status);
 }
 
-INLINE Tag tag_of(std::uint64_t signature) { return Tag{static_cast<std::uint32_t>(signature)}; }
+INLINE Tag tag_of(std::uint64_t signature) {
+  return Tag{static_cast<std::uint32_t>(signature >> 32)};
+}
 
-/// `known` is an earlier failure, if there is one, of which the communicator hears too. Equal
-/// signatures say that two launches overlap.
-ASIDE void give_up(const Launch& launch, const DeviceComm& comm, Status known,
-                   std::uint64_t other) {
-  note_failure(launch.failure, known
+/// Reports an earlier failure, or else a mismatch. Equal signatures say that two launches overlap.
+ASIDE void give_up(const Launch& launch, const DeviceComm& comm, std::uint64_t other) {
+  note_failure(launch.failure, known_failure(comm)
                                    ? report_mismatch(comm, tag_of(launch.signature), tag_of(other))
                                    : check_peers(Thread{}, comm));
 }
 
-/// Fetches the kernel's parameters while the kernel before it still runs, and waits for that one.
-INLINE void begin_kernel(const Launch& launch, const DeviceComm& comm) {
-  constexpr int words_in_line = 16;
+/// Brings a parameter into both of the caches that serve constants: one for fixed addresses, and
+/// one for computed ones.
+template <class Parameter>
+INLINE void prefetch(const Parameter& parameter, int bytes) {
+  const auto* words = reinterpret_cast<const std::uint32_t*>(&parameter);
   std::uint32_t sum = 0;
 #pragma unroll
-  for (int word = 0; word < int{sizeof launch / 4}; word += words_in_line) {
-    sum += reinterpret_cast<const std::uint32_t*>(&launch)[word];
-  }
-#pragma unroll
-  for (int word = 0; word < int{(sizeof comm - sizeof comm.nccl()) / 4}; word += words_in_line) {
-    sum += reinterpret_cast<const std::uint32_t*>(&comm)[word];
-  }
+  for (int word = 0; word < bytes / 4; word += 16) sum += words[word + threadIdx.y] ^ words[word];
   if (sum == 1) __nanosleep(0);  // a use that no compiler drops
-  wait_for_dependencies();
 }
 
 /// A CTA's claim on the scratch memory. The CTAs of a launch add shares that sum to 2^32, once as
@@ -52,43 +47,67 @@ INLINE void begin_kernel(const Launch& launch, const DeviceComm& comm) {
 ///
 /// Shares at the beginning are multiples of a unit that differs from call to call. So a launch that
 /// runs beside another finds an unequal count or a strange remainder, before it touches anything.
+///
+/// A CTA claims while the kernel before it still runs. The claims are in the stream's order all the
+/// same, because a CTA lets the next kernel start only once it has its answer.
 class Turn {
  public:
-  /// Asks, and does not wait for the answer.
+  /// Returns once the kernel before this one has ended.
   INLINE Turn(const Launch& launch, const DeviceComm& comm) : launch_(launch), comm_(comm) {
+    // At system scope, where ptxas does not first sum over the warp and wait for the answer.
+    if (threadIdx.x == 0) begun_ = atomicAdd_system(&launch.ledger->begun, share(launch.unit));
+    prefetch(launch, offsetof(Launch, timeout));
+    prefetch(comm, sizeof comm - sizeof comm.nccl());
+    wait_for_dependencies();
     if (threadIdx.x != 0) return;
-    begun_ = atomicAdd(&launch.ledger->begun, share(launch.unit));
-    ended_ = __ldcg(&launch.ledger->ended);
+    ended_ = __ldcg(reinterpret_cast<const std::uint32_t*>(&launch.ledger->ended) + 1);
+    known_ = known_failure(comm);
   }
 
-  /// Collective. After a failure a launch must send nothing: `known` is known_failure(), or ok
-  /// where a barrier has just looked.
-  INLINE bool granted(Status known) {
-    constexpr std::uint32_t refused = 2;
-    __shared__ std::uint32_t answer;
+  /// Counts the rank's launches. In the first thread, and in all once the turn is granted.
+  INLINE std::uint32_t number() const { return static_cast<std::uint32_t>(begun_ >> 32); }
+  /// Of the scratch memory.
+  INLINE std::uint32_t half() const { return number() % 2; }
+
+  /// Lets the next kernel start.
+  INLINE void make_way() const {
+    if (threadIdx.x == 0 && is_alone()) launch_dependents();
+  }
+
+  /// For the first thread: whether no call has failed, and none runs beside this one.
+  INLINE bool is_free() const {
+    return is_alone() & (number() == ended_) & static_cast<bool>(known_);
+  }
+
+  /// Collective, and refused unless the first thread is `ok`. Until then a CTA must send no data.
+  INLINE bool granted(bool ok = true) {
+    __shared__ uint2 answer;
     if (threadIdx.x == 0) {
-      const auto number = static_cast<std::uint32_t>(begun_ >> 32);
-      const std::uint32_t others = static_cast<std::uint32_t>(begun_) * launch_.inverse_unit;
-      const bool ok = known && number == ended_ >> 32 && others + most_ctas <= 2 * most_ctas;
-      answer = ok ? number % 2 : refused;
-      if (__builtin_expect(!ok, 0)) give_up(launch_, comm_, known, launch_.signature);
+      answer = {number(), std::uint32_t{is_free() && ok}};
+      if (UNLIKELY(!is_free())) give_up(launch_, comm_, launch_.signature);
     }
     __syncthreads();
-    half_ = answer % 2;
-    return answer != refused;
+    const uint2 heard = answer;
+    begun_ = std::uint64_t{heard.x} << 32;
+    return heard.y != 0;
   }
 
-  /// Of the scratch memory.
-  INLINE std::uint32_t half() const { return half_; }
-
-  /// Collective. Returns whether every thread succeeded; then the CTA sees all that it has written.
+  /// Collective. Returns whether every thread succeeded.
   INLINE bool end(bool ok) const {
-    if (__syncthreads_or(!ok) != 0) return false;
-    if (threadIdx.x == 0) atomicAdd(&launch_.ledger->ended, share(1));
+    if (UNLIKELY(__syncthreads_or(!ok) != 0)) return false;
+    if (threadIdx.x == 0) {
+      asm volatile("red.sys.global.add.u64 [%0], %1;" ::"l"(&launch_.ledger->ended), "l"(share(1))
+                   : "memory");
+    }
     return true;
   }
 
  private:
+  INLINE bool is_alone() const {
+    const std::uint32_t others = static_cast<std::uint32_t>(begun_) * launch_.inverse_unit;
+    return others + (most_ctas - 1) <= 2 * (most_ctas - 1);
+  }
+
   INLINE static unsigned long long share(std::uint32_t unit) {
     return blockIdx.x == 0 ? (1ULL << 32) - (gridDim.x - 1) * unit : unit;
   }
@@ -96,8 +115,8 @@ class Turn {
   const Launch& launch_;
   const DeviceComm& comm_;
   unsigned long long begun_ = 0;
-  unsigned long long ended_ = 0;
-  std::uint32_t half_ = 0;
+  std::uint32_t ended_ = 0;
+  Status known_;
 };
 
 }  // namespace muster::collectives

@@ -10,18 +10,27 @@ namespace {
 /// Fewer threads have more registers, which eight packs in flight need.
 constexpr int inbox_threads(int most) { return most == 8 ? 384 : max_threads; }
 
+/// Calls `act(index)` for the thread's packs from `begin` to `end`, while that returns true. In the
+/// usual kernels a thread has at most one.
+template <class Team, class Act>
+INLINE bool each_of_thread(std::uint32_t begin, std::uint32_t end, Act act) {
+#pragma unroll 1
+  for (std::uint32_t index = begin + threadIdx.x; index < end; index += blockDim.x) {
+    if (!act(index)) return false;
+    if (Team::usual) break;
+  }
+  return true;
+}
+
 /// Reduces this rank's pack with those of its peers, whose slots lie `step` apart from `slot`.
-/// With `from_self`, its own is among them.
-template <bool from_self, class Team>
+template <class Team>
 INLINE bool receive_total(const Launch& launch, const Team& ranks, const Inbox& inbox,
                           std::uint32_t slot, std::uint32_t step, Pack& pack) {
-  const auto wanted = [&](int rank) {
-    return from_self ? rank < ranks.count : ranks.is_peer(rank);
-  };
+  const auto wanted = [&](int rank) { return ranks.is_peer(rank); };
   Pack packs[Team::batch];
   if constexpr (Team::usual) {
     if (!inbox.receive(0, slot, step, wanted, pack, packs)) return false;
-    pack = usual_sum(launch.type, packs);
+    pack = usual_sum<Team::type>(packs);
     return true;
   } else {
     Total total(launch);
@@ -41,7 +50,7 @@ struct Slots {
   std::uint32_t totals;
 
   INLINE Slots(const Launch& launch, int ranks)
-      : parts(2 * (blockIdx.x - 1) * ranks * launch.slice), totals(parts + ranks * launch.slice) {}
+      : parts(2 * blockIdx.x * ranks * launch.slice), totals(parts + ranks * launch.slice) {}
 };
 
 template <class Team>
@@ -55,12 +64,11 @@ INLINE void share_total(const Launch& launch, const Team& ranks, const Inbox& in
 template <class Team>
 INLINE bool gather_totals(const Launch& launch, const Team& ranks, const Inbox& inbox) {
   const Span span(launch);
-#pragma unroll 1
-  for (std::uint32_t j = threadIdx.x; j < span.slice; j += blockDim.x) {
+  return each_of_thread<Team>(0, span.slice, [&](std::uint32_t j) {
     const auto wanted = [&](int rank) {
       return ranks.is_peer(rank) && span.first_of(rank) + j < span.end;
     };
-    const bool ok = ranks.in_batches([&](int first) {
+    return ranks.in_batches([&](int first) {
       Pack packs[Team::batch];
       const std::uint32_t slot = Slots(launch, ranks.count).totals + first * span.slice + j;
       if (!inbox.receive(first, slot, span.slice, wanted, {}, packs)) return false;
@@ -71,121 +79,175 @@ INLINE bool gather_totals(const Launch& launch, const Team& ranks, const Inbox& 
       }
       return true;
     });
-    if (!ok) return false;
-  }
-  return true;
+  });
 }
+
+/// Calls `push(ranks)` in every CTA but the last.
+template <int most, class Push>
+INLINE void beside_signatures(const Launch& launch, const DeviceComm& comm, Push push) {
+  if (is_last_cta()) return compare_signatures(launch, comm, Ranks<most>(comm));
+  with_ranks<most>(launch, comm, push);
+}
+
+/// Of a one-shot: the distance between two senders' slots.
+INLINE std::uint32_t one_shot_step(const Launch& launch) { return (gridDim.x - 1) * launch.span; }
 
 /// Every rank sends the whole message to every peer: one flight.
 template <int most>
 ALL_REDUCE_KERNEL(one_shot, inbox_threads(most)) {
-  if (!moves_data(launch, comm)) return;
-  const Ranks<most> ranks(comm);
-  const Span span(launch);
-  const auto input = input_of(launch, ranks);
-  // Treating itself as a peer spares a third of the instructions, for little more traffic. Ranks
-  // that differ in this still agree, since only the rank itself uses that slot.
-  constexpr bool to_self = most == 8;
-  const std::uint32_t step = (gridDim.x - 1) * launch.span;
-  const std::uint32_t first = span.begin + threadIdx.x;
-  Pack pack = first < span.end ? input.load(first) : Pack{};  // in flight beside the claim
-  prefetch_for_norm(launch);
-  Turn turn(launch, comm);
-  if (!turn.granted(known_failure(comm))) return;
+  beside_signatures<most>(launch, comm, [&]<class Team>(const Team& ranks) {
+    const Span span(launch);
+    const std::uint32_t step = one_shot_step(launch);
+    const auto load = [&](std::uint32_t index) {
+      return index < span.end ? input_of(launch, ranks).load(index) : Pack{};
+    };
+    Turn turn(launch, comm);
+    Pack pack = load(span.begin + threadIdx.x);
+    turn.make_way();
+    if (!turn.granted()) return;
 
-  const Inbox inbox(launch, comm, turn);
-#pragma unroll 1
-  for (std::uint32_t index = first; index < span.end; index += blockDim.x) {
-    const Pack next = index + blockDim.x < span.end ? input.load(index + blockDim.x) : Pack{};
-    inbox.broadcast(ranks, ranks.own * step + index, pack, to_self);
-    pack = next;
-  }
-  bool ok = true;
-#pragma unroll 1
-  for (std::uint32_t index = first; ok && index < span.end; index += blockDim.x) {
-    if (!to_self) pack = input.load(index);
-    ok = receive_total<to_self>(launch, ranks, inbox, index, step, pack);
-    if (ok) output_of(launch, ranks).store(index, pack);
-  }
-  if (turn.end(ok)) normalize<ranks.usual, 2>(launch, Span(launch));
+    const Inbox inbox(launch, comm, turn);
+    each_of_thread<Team>(span.begin, span.end, [&](std::uint32_t index) {
+      const Pack next = Team::usual ? pack : load(index + blockDim.x);
+      inbox.broadcast(ranks, ranks.own * step + index, pack);
+      pack = next;
+      return true;
+    });
+    turn.end(each_of_thread<Team>(span.begin, span.end, [&](std::uint32_t index) {
+      if (!Team::usual) pack = load(index);
+      if (!receive_total(launch, ranks, inbox, index, step, pack)) return false;
+      output_of(launch, ranks).store(index, pack);
+      return true;
+    }));
+  });
 }
 
-/// Each rank gets one slice from every peer, and sends them its totals: two flights.
+/// The same, with a norm. A CTA has one row, and a thread one pack, which never leaves registers.
+template <int most>
+ALL_REDUCE_KERNEL(one_shot_norm, max_threads) {
+  __shared__ float squares[max_threads / 32];
+  beside_signatures<most>(launch, comm, [&]<class Team>(const Team& ranks) {
+    const Norm& norm = launch.norm;
+    const std::uint32_t step = one_shot_step(launch);
+    const std::uint32_t index = Span(launch).begin + threadIdx.x;
+    const bool inside = threadIdx.x * pack_bytes < norm.row_bytes;
+    const auto load = [&](const char* packs, std::uint32_t at) {
+      return inside ? reinterpret_cast<const Pack*>(packs)[at] : Pack{};
+    };
+    Turn turn(launch, comm);
+    Pack pack = load(launch.input.own, index);
+    const Pack residual = load(norm.residual, index);
+    const Pack weight = load(norm.weight, threadIdx.x);
+    turn.make_way();
+    if (!turn.granted()) return;
+
+    const Inbox inbox(launch, comm, turn);
+    bool ok = true;
+    if (inside) {
+      inbox.broadcast(ranks, ranks.own * step + index, pack);
+      ok = receive_total(launch, ranks, inbox, index, step, pack);
+    }
+    pack = add_residual<Team::type>(pack, residual, squares[threadIdx.x / 32]);
+    if (inside && ok) reinterpret_cast<Pack*>(norm.residual_output)[index] = pack;
+    if (!turn.end(ok)) return;
+    const float scale = scale_of<max_threads / 32>(norm, squares);
+    if (inside) output_of(launch, ranks).store(index, scaled<Team::type>(pack, weight, scale));
+  });
+}
+
+/// Each rank gets one slice from every peer, and sends them its totals: two flights. A thread has
+/// the same packs of every slice throughout, so the output may be the input.
 template <int most>
 ALL_REDUCE_KERNEL(two_shot, inbox_threads(most)) {
-  if (!moves_data(launch, comm)) return;
-  const Ranks<most> ranks(comm);
-  const Span span(launch);
-  const auto input = input_of(launch, ranks);
-  const Slots slots(launch, ranks.count);
-  const auto index_of = [&](std::uint32_t item) { return span.begin + item; };
-  Pack pack = index_of(threadIdx.x) < span.end ? input.load(index_of(threadIdx.x)) : Pack{};
-  prefetch_for_norm(launch);
-  Turn turn(launch, comm);
-  if (!turn.granted(known_failure(comm))) return;
+  beside_signatures<most>(launch, comm, [&]<class Team>(const Team& ranks) {
+    const Span span(launch);
+    const Slots slots(launch, ranks.count);
+    const auto input = input_of(launch, ranks);
+    Pack parts[Team::batch];
+    const auto load_parts = [&](int first, std::uint32_t j) {
+#pragma unroll
+      for (int i = 0; i < Team::batch; ++i) {
+        const std::uint32_t index = span.first_of(first + i) + j;
+        parts[i] = index < span.end ? input.load(index) : Pack{};
+      }
+    };
+    Turn turn(launch, comm);
+    load_parts(0, threadIdx.x);
+    turn.make_way();
+    if (!turn.granted()) return;
 
-  const Inbox inbox(launch, comm, turn);
-  int owner = 0;
-#pragma unroll 1
-  for (std::uint32_t index = span.begin + threadIdx.x; index < span.end; index += blockDim.x) {
-    const Pack next = index + blockDim.x < span.end ? input.load(index + blockDim.x) : Pack{};
-    while (index >= span.first_of(owner + 1)) ++owner;
-    const std::uint32_t slot = slots.parts + ranks.own * span.slice + index - span.first_of(owner);
-    if (owner != ranks.own) inbox.send(owner, slot, pack);
-    pack = next;
-  }
-  // In place, a total can only overwrite a part that has been sent.
-  bool ok = true;
-  const std::uint32_t own = span.first_of(ranks.own);
-#pragma unroll 1
-  for (std::uint32_t index = own + threadIdx.x; ok && index < span.end_of(ranks.own);
-       index += blockDim.x) {
-    pack = input.load(index);
-    ok = receive_total<false>(launch, ranks, inbox, slots.parts + index - own, span.slice, pack);
-    if (ok) share_total(launch, ranks, inbox, index, pack);
-  }
-  if (turn.end(ok && gather_totals(launch, ranks, inbox)))
-    normalize<ranks.usual, 2>(launch, Span(launch));
+    const Inbox inbox(launch, comm, turn);
+    each_of_thread<Team>(0, span.slice, [&](std::uint32_t j) {
+      return ranks.in_batches([&](int first) {
+        if (first != 0 || j != threadIdx.x) load_parts(first, j);
+        const auto wanted = [&](int rank) {
+          return ranks.is_peer(rank) && span.first_of(rank) + j < span.end;
+        };
+        inbox.scatter(first, slots.parts + ranks.own * span.slice + j, wanted, parts);
+        return true;
+      });
+    });
+    const std::uint32_t own = span.first_of(ranks.own);
+    const bool ok = each_of_thread<Team>(own, span.end_of(ranks.own), [&](std::uint32_t index) {
+      Pack pack = input.load(index);
+      if (!receive_total(launch, ranks, inbox, slots.parts + index - own, span.slice, pack))
+        return false;
+      share_total(launch, ranks, inbox, index, pack);
+      return true;
+    });
+    turn.end(ok && gather_totals(launch, ranks, inbox));
+  });
 }
 
-/// The same for a symmetric input, from which each rank reads its slice.
+/// The same for a symmetric input, from which each rank reads its slice. No rank's may be empty.
 template <int most>
 ALL_REDUCE_KERNEL(pull_two_shot, inbox_threads(most)) {
-  if (!moves_data(launch, comm)) return;
-  Turn turn(launch, comm);
-  Barrier barrier(Cta{}, comm, blockIdx.x);
-  if (!meet_for_inputs(launch, barrier) || !turn.granted({})) return;
-
-  const Ranks<most> ranks(comm);
-  const Span span(launch);
-  const Inbox inbox(launch, comm, turn);
-  pull_totals<1>(launch, ranks, launch.input, span.first_of(ranks.own), span.end_of(ranks.own),
-                 [&](std::uint32_t index, const auto& total) {
-                   share_total(launch, ranks, inbox, index, rounded(total));
-                 });
-  if (!turn.end(gather_totals(launch, ranks, inbox))) return;
-  // A peer that gave up may have reused its input before all had read it.
-  succeeded(launch, check_peers(Cta{}, comm));
+  with_ranks<most>(launch, comm, [&]<class Team>(const Team& ranks) {
+    const Span span(launch);
+    const std::uint32_t end = span.end_of(ranks.own);
+    with_inputs(launch, comm, ranks, [&](const Turn& turn) {
+      const Inbox inbox(launch, comm, turn);
+      each_of_thread<Team>(span.first_of(ranks.own), end, [&](std::uint32_t index) {
+        pull_some<1>(launch, ranks, launch.input, index, end, [&](auto /*at*/, const auto& total) {
+          share_total(launch, ranks, inbox, index, rounded(total));
+        });
+        return true;
+      });
+      if (turn.end(gather_totals(launch, ranks, inbox))) vouch_for_inputs(launch, comm);
+    });
+  });
 }
 
 /// Every rank reads the whole of a symmetric input. The output must lie apart from it.
 template <int most>
 ALL_REDUCE_KERNEL(pull_one_shot, max_threads) {
-  if (!moves_data(launch, comm)) return;
-  Turn turn(launch, comm);
-  Barrier barrier(Cta{}, comm, blockIdx.x);
-  if (!meet_for_inputs(launch, barrier) || !turn.granted({})) return;
-
-  const Ranks<most> ranks(comm);
-  const Span span(launch);
-  pull_totals<ranks.width>(launch, ranks, launch.input, span.begin, span.end,
-                           [&](std::uint32_t index, const auto& total) {
-                             output_of(launch, ranks).store(index, rounded(total));
-                           });
-  // No peer reads this rank's input any more. They have used what they read, and publish nothing,
-  // so only the letter of the memory model asks them to release.
-  const Order order = launch.order == Order::acq_rel ? Order::acq_rel : Order::acquire;
-  turn.end(succeeded(launch, barrier.sync(order, launch.timeout)));
+  with_ranks<most>(launch, comm, [&]<class Team>(const Team& ranks) {
+    const Span span(launch);
+    with_inputs(launch, comm, ranks, [&](const Turn& turn) {
+      pull_totals(launch, ranks, launch.input, span.begin, span.end,
+                               [&](std::uint32_t index, const auto& total) {
+                                 output_of(launch, ranks).store(index, rounded(total));
+                               });
+      // Twins tell each other that they read no more. They have used what they read, and publish
+      // nothing, so only the letter of the memory model asks them to release.
+      __syncthreads();
+      const Inbox inbox(launch, comm, turn);
+      const std::uint32_t slots = blockIdx.x * ranks.count;
+      const auto is_peer = [&](int rank) { return ranks.is_peer(rank); };
+      bool ok = true;
+      if (threadIdx.x == blockDim.x - 1) {
+        if (UNLIKELY(launch.order == Order::acq_rel)) __threadfence_system();
+        inbox.broadcast(ranks, slots + ranks.own, {});
+        ok = ranks.in_batches([&](int first) {
+          Pack packs[Team::batch];
+          return inbox.receive(first, slots + first, 1, is_peer, {}, packs);
+        });
+        if (UNLIKELY(launch.order == Order::acq_rel)) __threadfence_system();
+      }
+      vouch_for_inputs(launch, comm);
+      turn.end(ok);
+    });
+  });
 }
 
 }  // namespace
@@ -196,6 +258,13 @@ const void* find_unfenced_kernel(muster_algorithm_t algorithm, int lsa_size) {
     if (algorithm == MUSTER_ALGORITHM_TWO_SHOT) return two_shot<most.value>;
     return algorithm == MUSTER_ALGORITHM_PULL_TWO_SHOT ? pull_two_shot<most.value>
                                                        : pull_one_shot<most.value>;
+  });
+}
+
+const void* find_fused_kernel(int lsa_size) {
+  return for_team(lsa_size, [](auto most) -> void (*)(Launch, DeviceComm) {
+    if constexpr (most.value != any_team) return one_shot_norm<most.value>;
+    return nullptr;
   });
 }
 
