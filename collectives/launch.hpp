@@ -22,6 +22,9 @@ inline constexpr int few_teams = 3;
 /// In place of the number of ranks that a kernel is compiled for.
 inline constexpr int any_team = 0;
 
+/// Of a kernel with an inbox. Fewer have more registers, which eight packs in flight need.
+constexpr std::uint32_t inbox_threads(int lsa_size) { return lsa_size == 8 ? 384 : max_threads; }
+
 /// Counts a rank's launches: see Turn.
 struct alignas(16) Ledger {
   unsigned long long begun;
@@ -35,6 +38,13 @@ struct Mirrored {
   char* multicast;
 };
 
+/// Zero between launches. Each half is packs, and then a word for each.
+struct InboxMemory {
+  char* own;
+  char* first;  ///< the copy of the LSA team's first rank
+  std::int64_t stride;
+};
+
 struct Norm {
   const char* residual;
   char* residual_output;
@@ -45,28 +55,29 @@ struct Norm {
 };
 
 /// Every kernel takes this and a DeviceComm. Each CTA reduces `span` packs, together with its twins
-/// on the other ranks and with no other CTA. What a small call needs comes first, up to `timeout`.
+/// on the other ranks and with no other CTA.
 struct Launch {
+  // Each cache line that a kernel reads adds to its time. A one-shot's data needs only these two.
   Mirrored input;
   Mirrored output;
-  std::uint32_t bytes;
   std::uint32_t packs;  ///< the last may be only a part of one
   std::uint32_t span;   ///< with a norm, whole rows
   std::uint32_t slice;  ///< of a span, for each rank of the LSA team, rounded up
   muster_type_t type;
-  muster_op_t op;
-  Order order;
-  Norm norm;
-
-  std::uint64_t signature;  ///< a hash of all that the ranks must agree on
-  std::uint32_t unit;       ///< see Turn
+  int lsa_rank;
+  std::uint32_t unit;  ///< see Turn
   std::uint32_t inverse_unit;
-
-  Ledger* ledger;
-  std::uint64_t* doorbells;
+  std::uint32_t inbox_half;  ///< its size, in packs
   /// Launches alternate between the halves of this and the staging, so a peer may be one behind.
-  Mirrored inbox;  ///< zero between launches; each half is packs, and then a word for each
-  std::uint32_t inbox_packs;
+  InboxMemory inbox;
+  Ledger* ledger;
+
+  Norm norm;
+  std::uint64_t* doorbells;
+  std::uint64_t signature;  ///< a hash of all that the ranks must agree on
+  Order order;
+  std::uint32_t bytes;
+  muster_op_t op;
   Timeout timeout;
   Symmetric<char> staging;
   std::size_t staging_bytes;
@@ -79,7 +90,12 @@ struct Launch {
 const void* find_kernel(muster_algorithm_t algorithm, int lsa_size);
 /// The one-shot with a norm, where each CTA has a row and each thread a pack. Null for any_team.
 const void* find_fused_kernel(int lsa_size);
-/// For a norm that is not fused. Each of its CTAs takes a span.
-const void* find_norm_kernel(bool usual);
+
+/// How a CTA goes through its span, where the norm is not fused.
+struct NormShape {
+  std::uint32_t passes;  ///< for each row: 1, 2 or 4 for the usual call. Others serve every call
+  bool one_row;
+};
+const void* find_norm_kernel(muster_type_t type, NormShape shape);
 
 }  // namespace muster::collectives

@@ -73,10 +73,12 @@ Launch muster_all_reduce::common_part() const {
   const muster_window_info_t& window = scratch_.position().window;
   const muster::Symmetric<char> start(window);
   const Scratch& layout = planner_.scratch();
-  return {.ledger = start.as<Ledger>().local(),
+  const muster::Symmetric<char> inbox = start + layout.inbox;
+  return {.lsa_rank = info_of(comm_).lsa_rank,
+          .inbox_half = layout.inbox_packs / 4 * 5,
+          .inbox = {inbox.local(), inbox.peer(0), window.peer_stride},
+          .ledger = start.as<Ledger>().local(),
           .doorbells = (start + layout.doorbells).as<std::uint64_t>().local(),
-          .inbox = mirrored(window, layout.inbox),
-          .inbox_packs = layout.inbox_packs,
           .timeout = muster::Timeout::nanoseconds(setup_.options.timeout_ns),
           .staging = muster::Symmetric<char>(window, layout.staging),
           .staging_bytes = layout.staging_bytes};
@@ -156,7 +158,9 @@ void muster_all_reduce::enqueue(const Call& call, cudaStream_t stream) {
   if (fused || call.weight.bytes == 0) return;
   for (done = 0; done < call.input.bytes;) {
     const Shape shape = planner_.next_norm_launch(call.message(), call.input.bytes - done);
-    start(setup_.norm.for_call(call.is_usual()), part_of(call, shape, done, true), shape.ctas, shape.threads, stream);
+    const NormShape rows = call.is_usual() ? Planner::norm_shape(call.message(), shape) : NormShape{};
+    start(find_norm_kernel(call.type, rows), part_of(call, shape, done, true), shape.ctas,
+          shape.threads, stream);
     done += shape.bytes;
   }
 }

@@ -25,15 +25,24 @@ constexpr bool has_slices_in_inbox(muster_algorithm_t algorithm) {
   return algorithm == MUSTER_ALGORITHM_TWO_SHOT || algorithm == MUSTER_ALGORITHM_PULL_TWO_SHOT;
 }
 
+/// In which a CTA takes a row.
+size_t passes_for(const Message& message) {
+  return std::bit_ceil(divide_up(message.row_bytes, size_t{max_threads} * pack_bytes));
+}
+
 /// As many as are worth their start, their fences or their network messages, of `most`.
 size_t ctas_for(muster_algorithm_t algorithm, const Message& message, size_t packs, size_t ranks,
                 size_t most) {
   if (algorithm == MUSTER_ALGORITHM_HIERARCHICAL) return packs / (packs_per_put * ranks);
   if (message.row_bytes != 0) return most;
-  if (algorithm == MUSTER_ALGORITHM_ONE_SHOT) return packs / (2 * warp);
   // CTAs' waits slow each other, so the second half of them joins only for bandwidth.
-  const size_t busy = (has_slices_in_inbox(algorithm) ? 256 : 2048) * std::min<size_t>(ranks, 4);
-  return std::max(std::min(packs / (8 * warp), (most + 1) / 2), packs / busy);
+  const size_t half = (most + 1) / 2;
+  if (pushes(algorithm) || has_slices_in_inbox(algorithm)) {
+    const size_t threads = has_slices_in_inbox(algorithm) ? divide_up(packs, ranks) : packs;
+    return std::max(std::min(threads / (4 * warp), half), divide_up(threads, 8 * warp));
+  }
+  if (algorithm == MUSTER_ALGORITHM_DIRECT && ranks > 2) return std::min(packs / (8 * warp), half);
+  return std::max(std::min(packs / (8 * warp), half), packs / (ranks > 2 ? 8192 : 2048));
 }
 
 }  // namespace
@@ -73,12 +82,14 @@ Crossings Planner::default_crossings() const {
   // Beyond a two-shot's bytes, a one-shot sends (n - 1)(n - 2) / n times the message.
   const size_t ranks = topology_.lsa_size;
   const size_t one_shot = ranks > 2 ? 384 * kib * ranks / ((ranks - 1) * (ranks - 2)) : 2 * mib;
+  // The kernels with an inbox are fast while each thread has one pack of a message or a slice.
+  const size_t one_each = size_t{pack_bytes} * data_ctas() * inbox_threads(topology_.lsa_size);
   return {.struct_size = sizeof(Crossings),
-          .one_shot = one_shot,
-          .two_shot = std::max(4 * mib / ranks, 256 * kib),
-          .symmetric_one_shot = std::min(one_shot, mib),
-          .pull_two_shot = std::max(2 * mib / ranks, 256 * kib),
-          .fused = ranks <= 4 ? 2 * mib / ranks : 0};
+          .one_shot = std::min(one_shot, one_each),
+          .two_shot = std::min(std::max(4 * mib / ranks, 256 * kib), ranks * one_each),
+          .symmetric_one_shot = std::min(one_shot / 2, one_each),
+          .pull_two_shot = std::min(std::max(2 * mib / ranks, 256 * kib), ranks * one_each),
+          .fused = one_shot};
 }
 
 muster_algorithm_t Planner::choose(const Message& message, const Crossings& crossings) const {
@@ -134,12 +145,15 @@ bool Planner::fuses(muster_algorithm_t algorithm, const Message& message,
 
 Shape Planner::next_norm_launch(const Message& message, size_t bytes) const {
   const size_t most = 1024 * mib / granule(message) * granule(message);
-  // A CTA takes a row in 1, 2 or 4 passes if it can.
-  const size_t row_packs = divide_up(message.row_bytes, pack_bytes);
-  const size_t passes = std::bit_ceil(divide_up(row_packs, max_threads));
-  const size_t threads = round_up(divide_up(row_packs, passes), warp);
+  const size_t threads =
+      round_up(divide_up(divide_up(message.row_bytes, pack_bytes), passes_for(message)), warp);
   return shape(MUSTER_ALGORITHM_STAGED, message, std::min(bytes, most),
                max_ctas_ * static_cast<int>(max_threads / threads), threads);
+}
+
+NormShape Planner::norm_shape(const Message& message, const Shape& shape) {
+  const size_t span_bytes = std::min<size_t>(size_t{shape.span} * pack_bytes, shape.bytes);
+  return {static_cast<std::uint32_t>(passes_for(message)), span_bytes == message.row_bytes};
 }
 
 size_t Planner::granule(const Message& message) const {

@@ -74,6 +74,7 @@ class Planner {
              int ctas) const;
   /// If not, the next launch of the norm's own kernel, when `bytes` are left.
   Shape next_norm_launch(const Message& message, std::size_t bytes) const;
+  static NormShape norm_shape(const Message& message, const Shape& shape);
 
   /// The next launch, when `bytes` of the message are left. It takes whole packs and whole rows.
   /// `ctas` is 0 to leave their number to the planner.

@@ -41,7 +41,10 @@ void load_kernels(Setup& setup) {
     }
     return kernel;
   };
-  setup.norm = load(find_norm_kernel(true), find_norm_kernel(false));
+  for (const muster_type_t type : {MUSTER_TYPE_FLOAT32, MUSTER_TYPE_FLOAT16, MUSTER_TYPE_BFLOAT16}) {
+    for (const std::uint32_t passes : {0, 1, 2, 4})
+      load(find_norm_kernel(type, {passes, true}), find_norm_kernel(type, {passes, false}));
+  }
   if (const void* fused = find_fused_kernel(setup.topology.lsa_size); fused != nullptr)
     setup.fused = load(fused, fused).usual;
   for (int number = MUSTER_ALGORITHM_ONE_SHOT; number <= MUSTER_ALGORITHM_HIERARCHICAL; ++number) {

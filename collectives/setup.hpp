@@ -27,7 +27,6 @@ struct Setup {
   int device;
   bool has_sm90_code;
   std::array<Kernel, MUSTER_ALGORITHM_HIERARCHICAL + 1> kernels;
-  Kernel norm;
   const void* fused;  ///< see find_fused_kernel()
 };
 

@@ -113,7 +113,7 @@ template <class Team>
 INLINE void compare_signatures(const Launch& launch, const DeviceComm& comm, const Team& ranks) {
   const bool timed = statistics_enabled(comm);
   Turn turn(launch, comm);
-  turn.make_way();
+  turn.ask();
   if (!turn.granted()) return;
   bool ok = true;
   if (threadIdx.x < 32) {
@@ -132,7 +132,7 @@ template <class Team, class Pull>
 INLINE void with_inputs(const Launch& launch, const DeviceComm& comm, const Team& ranks, Pull pull) {
   const bool timed = is_last_cta() && statistics_enabled(comm);
   Turn turn(launch, comm);
-  turn.make_way();
+  turn.ask();
   bool ok = true;
   if (threadIdx.x < 32) {
     const Doorbell doorbell(launch, comm, ranks, turn);

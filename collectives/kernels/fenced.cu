@@ -8,9 +8,9 @@ namespace {
 /// For any pointers. Each rank reduces its slice into its staging memory, where the peers read it.
 template <int most>
 ALL_REDUCE_KERNEL(staged, max_threads) {
-  const Ranks<most> team(comm);
+  const Ranks<most> team(launch, comm);
   Turn turn(launch, comm);
-  turn.make_way();
+  turn.ask();
   if (!turn.granted()) return;
   announce(launch, comm, team, turn);
   const Mirrored staging = staging_of(launch, turn);
@@ -39,7 +39,7 @@ template <int most>
 ALL_REDUCE_KERNEL(direct, max_threads) {
   const Span span(launch);
   Barrier barrier(Cta{}, comm, blockIdx.x);
-  with_inputs(launch, comm, Ranks<most>(comm), [&](const Turn& turn) {
+  with_inputs(launch, comm, Ranks<most>(launch, comm), [&](const Turn& turn) {
     with_ranks<most>(launch, comm, [&]<class Team>(const Team& ranks) {
       pull_totals(launch, ranks, launch.input, span.first_of(ranks.own),
                                span.end_of(ranks.own), [&](std::uint32_t index, const auto& total) {

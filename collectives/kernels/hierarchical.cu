@@ -97,8 +97,9 @@ INLINE void total_part(const Launch& launch, const Rail& rail) {
 
 __global__ void __launch_bounds__(max_threads, 1)
     hierarchical(const __grid_constant__ Launch launch, const __grid_constant__ DeviceComm comm) {
-  const Ranks<any_team> ranks(comm);
+  const Ranks<any_team> ranks(launch, comm);
   Turn turn(launch, comm);
+  turn.ask(/*makes_way=*/false);
   bool ok = turn.granted();
   const Mirrored staging = staging_of(launch, turn);
   const Mirrored inputs = ok ? offer_input(launch, ranks, staging) : staging;

@@ -12,21 +12,31 @@
 
 namespace muster::collectives {
 
+/// What a function out of line gives back, in registers.
+struct Taken {
+  Pack pack;
+  bool ok;
+};
+
 class Inbox {
  public:
-  INLINE Inbox(const Launch& launch, const DeviceComm& comm, const Turn& turn)
-      : launch_(launch), comm_(comm), first_slot_(turn.half() * half_packs(launch)) {}
+  INLINE Inbox(const Launch& launch, const DeviceComm& comm, std::uint32_t half)
+      : launch_(launch), comm_(comm), half_(half) {}
+
+  INLINE const Launch& launch() const { return launch_; }
+  INLINE const DeviceComm& comm() const { return comm_; }
+  INLINE std::uint32_t half() const { return half_; }
 
   /// Sends `packs[i]` to each rank `first + i` that `wanted` admits.
   template <int batch, class Wanted>
   INLINE void scatter(int first, std::uint32_t slot, Wanted wanted, Pack (&packs)[batch]) const {
-    Pack* copy = moved(at(slot), (first - comm_.lsa_rank()) * launch_.inbox.stride);
+    Pack* copy = moved(at(launch_.inbox.first, position(slot)), first * launch_.inbox.stride);
 #pragma unroll
     for (int i = 0; i < batch; ++i, copy = moved(copy, launch_.inbox.stride)) {
       Pack& pack = packs[i];
       pack.x ^= mask;
       if (UNLIKELY(wanted(first + i) && pack.x <= escape))
-        pack.x = send_aside(launch_, comm_, first + i, first + i + 1, first_slot_ + slot, pack.x);
+        pack.x = send_aside(launch_, comm_, first + i, first + i + 1, position(slot), pack.x);
       store_if(wanted(first + i), copy, pack);
     }
   }
@@ -36,63 +46,58 @@ class Inbox {
   INLINE void broadcast(const Team& ranks, std::uint32_t slot, Pack pack) const {
     pack.x ^= mask;
     if (UNLIKELY(pack.x <= escape))
-      pack.x = send_aside(launch_, comm_, 0, ranks.count, first_slot_ + slot, pack.x);
-    Pack* copy = moved(at(slot), -ranks.own * launch_.inbox.stride);
+      pack.x = send_aside(launch_, comm_, 0, ranks.count, position(slot), pack.x);
+    Pack* copy = at(launch_.inbox.first, position(slot));
     ranks.for_each([&](bool is_peer) {
       store_if(is_peer, copy, pack);
       copy = moved(copy, launch_.inbox.stride);
     });
   }
 
-  /// Waits for the ranks `first + i` that `wanted` admits, whose slots lie `step` apart from
-  /// `slot`, and gives `packs[i]` their packs. The others get `own`.
+  /// Polls for the ranks `first + i` that `wanted` admits, whose slots lie `step` apart from `slot`.
+  /// If all come soon and have no rare word, it takes their packs into `packs[i]`.
   template <int batch, class Wanted>
-  INLINE bool receive(int first, std::uint32_t slot, std::uint32_t step, Wanted wanted, Pack own,
-                      Pack (&packs)[batch]) const {
-    Pack* const start = at(slot);
-    const auto poll = [&] {
-      std::uint32_t least = ~0U;
-#pragma unroll
-      for (int i = 0; i < batch; ++i)
-        packs[i] = load_if(wanted(first + i), start + i * step);
-#pragma unroll
-      for (int i = 0; i < batch; ++i) least = min(least, wanted(first + i) ? packs[i].x : ~0U);
-      return least;
-    };
+  INLINE bool take_soon(int first, std::uint32_t slot, std::uint32_t step, Wanted wanted,
+                        Pack (&packs)[batch]) const {
+    Pack* const start = at(launch_.inbox.own, position(slot));
     std::uint32_t least = 0;
     int polls = brief_polls;
 #pragma unroll 1
     do {
-      least = poll();
-    } while (least == 0 && --polls > 0);
-    if (UNLIKELY(least <= escape)) {
-      std::uint32_t senders = 0;
+      least = ~0U;
 #pragma unroll
-      for (int i = 0; i < batch; ++i) senders |= std::uint32_t{wanted(first + i)} << i;
-      if (!await(launch_, comm_, first, senders, first_slot_ + slot, step)) return false;
-      poll();
-    }
+      for (int i = 0; i < batch; ++i) packs[i] = load_if(wanted(first + i), start + i * step);
+#pragma unroll
+      for (int i = 0; i < batch; ++i) least = min(least, wanted(first + i) ? packs[i].x : ~0U);
+    } while (least == 0 && --polls > 0);
+    if (UNLIKELY(least <= escape)) return false;
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
       store_if(wanted(first + i), start + i * step, Pack{});
       packs[i].x ^= mask;
-      if (!wanted(first + i)) packs[i] = own;
     }
     return true;
+  }
+
+  /// Waits for one rank's pack, however late or rare, and takes it.
+  INLINE Taken take(int rank, std::uint32_t slot) const {
+    return await(launch_, comm_, rank, position(slot));
   }
 
  private:
   static constexpr std::uint32_t mask = 0xFFB5'FE6A;  // NaNs, in every floating-point type
   static constexpr std::uint32_t escape = 1;
 
-  // A `position` counts packs from the start of the first half.
-  INLINE static std::uint32_t half_packs(const Launch& launch) { return launch.inbox_packs / 4 * 5; }
-  INLINE Pack* at(std::uint32_t slot) const {
-    return packs_of(launch_.inbox, 0) + (first_slot_ + slot);
+  /// In packs, from the start of the first half.
+  INLINE std::uint32_t position(std::uint32_t slot) const {
+    return half_ * launch_.inbox_half + slot;
+  }
+  INLINE static Pack* at(char* copy, std::uint32_t position) {
+    return reinterpret_cast<Pack*>(copy) + position;
   }
   INLINE static volatile std::uint32_t* side(const Launch& launch, std::uint32_t position) {
-    const std::uint32_t half = position < half_packs(launch) ? 0 : half_packs(launch);
-    Pack* const words = packs_of(launch.inbox, 0) + half + launch.inbox_packs;
+    const std::uint32_t half = position < launch.inbox_half ? 0 : launch.inbox_half;
+    Pack* const words = at(launch.inbox.own, half + launch.inbox_half / 5 * 4);
     return reinterpret_cast<std::uint32_t*>(words) + (position - half);
   }
 
@@ -108,33 +113,28 @@ class Inbox {
     return escape;
   }
 
-  /// Waits for the packs of the `senders`, a bit for each rank from `rank` on, and puts back the
-  /// first words that have come aside.
-  __device__ __noinline__ static bool await(const Launch& launch, const DeviceComm& comm, int rank,
-                                            std::uint32_t senders, std::uint32_t position,
-                                            std::uint32_t step) {
+  __device__ __noinline__ static Taken await(const Launch& launch, const DeviceComm& comm, int rank,
+                                             std::uint32_t position) {
+    Pack* const slot = at(launch.inbox.own, position);
+    const auto has_come = [&] {
+      const std::uint32_t first = load_if(true, slot).x;
+      return first > escape || (first == escape && *side(launch, position) != 0);
+    };
     // A sender of data may itself be waiting. So a doorbell's wait, which knows who is absent,
     // times out first.
     Timeout timeout = launch.timeout;
     if (timeout.limited()) timeout = Timeout::nanoseconds(timeout.in_nanoseconds() + 1'000'000);
-#pragma unroll 1
-    for (; senders != 0; senders /= 2, ++rank, position += step) {
-      if (senders % 2 == 0) continue;
-      Pack* const slot = packs_of(launch.inbox, 0) + position;
-      const auto has_come = [&] {
-        const std::uint32_t first = load_if(true, slot).x;
-        return first > escape || (first == escape && *side(launch, position) != 0);
-      };
-      const int sender = comm.rank() - comm.lsa_rank() + rank;
-      if (!succeeded(launch, wait_until(Thread{}, comm, has_come, {timeout, sender, 0, false})))
-        return false;
-      if (Pack pack = load_if(true, slot); pack.x == escape) {
-        pack.x = *side(launch, position) - 1;
-        *side(launch, position) = 0;
-        store_if(true, slot, pack);
-      }
+    const int sender = comm.rank() - comm.lsa_rank() + rank;
+    if (!succeeded(launch, wait_until(Thread{}, comm, has_come, {timeout, sender, 0, false})))
+      return {};
+    Pack pack = load_if(true, slot);
+    if (pack.x == escape) {
+      pack.x = *side(launch, position) - 1;
+      *side(launch, position) = 0;
     }
-    return true;
+    store_if(true, slot, {});
+    pack.x ^= mask;
+    return {pack, true};
   }
 
   /// PTX 8.4, as is the next.
@@ -162,7 +162,7 @@ class Inbox {
 
   const Launch& launch_;
   const DeviceComm& comm_;
-  std::uint32_t first_slot_;
+  std::uint32_t half_;
 };
 
 }  // namespace muster::collectives

@@ -86,9 +86,9 @@ INLINE void reduce_in_switch(const Launch& launch, const Ranks<any_team>& ranks)
 
 ALL_REDUCE_KERNEL(multimem, max_threads) {
 #if __CUDA_ARCH__ >= 900
-  const Ranks<any_team> ranks(comm);
+  const Ranks<any_team> ranks(launch, comm);
   Turn turn(launch, comm);
-  turn.make_way();
+  turn.ask();
   if (!turn.granted()) return;
   announce(launch, comm, ranks, turn);
   Barrier barrier(Cta{}, comm, blockIdx.x);

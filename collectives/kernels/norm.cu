@@ -1,7 +1,7 @@
 // The norm as a kernel of its own, after the one that leaves the sums in the output.
 #include "kernels/kernels.hpp"
 #include "kernels/norm.cuh"
-#include "kernels/turn.cuh"
+#include "muster/dependent_launch.cuh"
 
 namespace muster::collectives {
 namespace {
@@ -11,20 +11,18 @@ constexpr int most_pieces = MUSTER_MAX_HIDDEN_SIZE * sizeof(float) / pack_bytes 
 
 __shared__ float squares[most_pieces];
 
-INLINE void begin(const Launch& launch) {
-  prefetch(launch, offsetof(Launch, signature));
-  wait_for_dependencies();
-  launch_dependents();
-}
+#define NORM_KERNEL(name) \
+  __global__ void __launch_bounds__(max_threads, 2) name(const __grid_constant__ Launch launch)
 
 /// The usual call. The CTA keeps so many `rows` in registers, each of which takes it `passes`.
 template <muster_type_t type, int passes, int rows>
-INLINE void normalize_in_registers(const Launch& launch) {
+NORM_KERNEL(normalize_in_registers) {
   const Norm& norm = launch.norm;
   const Span span(launch);
   const std::uint32_t row_packs = norm.row_bytes / pack_bytes;
   Pack* const output = packs_of(launch.output, 0);
-  begin(launch);
+  wait_for_dependencies();
+  launch_dependents();
   std::uint32_t start = span.begin;
 #pragma unroll 1
   do {
@@ -67,7 +65,7 @@ INLINE void normalize_in_registers(const Launch& launch) {
 
 /// Any call. The CTA takes one row at a time, and reads it back for its second pass.
 template <muster_type_t type>
-INLINE void normalize_any(const Launch& launch) {
+NORM_KERNEL(normalize_any) {
   const Norm& norm = launch.norm;
   const Span span(launch);
   const std::uint32_t end = min(span.end * pack_bytes, launch.bytes);
@@ -78,7 +76,8 @@ INLINE void normalize_any(const Launch& launch) {
   const auto store = [&](char* row, std::uint32_t column, Pack pack) {
     if (column < row_packs) Target<false>{row, norm.row_bytes}.store(column, pack);
   };
-  begin(launch);
+  wait_for_dependencies();
+  launch_dependents();
 #pragma unroll 1
   for (std::uint32_t row = span.begin * pack_bytes; row < end; row += norm.row_bytes) {
     char* const output = launch.output.own + row;
@@ -98,33 +97,28 @@ INLINE void normalize_any(const Launch& launch) {
   }
 }
 
-__global__ void __launch_bounds__(max_threads, 2)
-    usual_norm(const __grid_constant__ Launch launch) {
-  const std::uint32_t row_packs = launch.norm.row_bytes / pack_bytes;
-  const bool one_row = launch.span < 2 * row_packs;
-  with_float_type(launch.type, [&](auto type) {
-    if (row_packs <= blockDim.x) {
-      if (one_row) return normalize_in_registers<type.value, 1, 1>(launch);
-      return normalize_in_registers<type.value, 1, 4>(launch);
-    }
-    if (row_packs <= 2 * blockDim.x) {
-      if (one_row) return normalize_in_registers<type.value, 2, 1>(launch);
-      return normalize_in_registers<type.value, 2, 2>(launch);
-    }
-    if (row_packs <= 4 * blockDim.x) return normalize_in_registers<type.value, 4, 1>(launch);
-    normalize_any<type.value>(launch);
-  });
-}
-
-__global__ void __launch_bounds__(max_threads, 2)
-    general_norm(const __grid_constant__ Launch launch) {
-  with_float_type(launch.type, [&](auto type) { normalize_any<type.value>(launch); });
+template <muster_type_t type>
+auto kernel_for(NormShape shape) -> void (*)(Launch) {
+  const bool one = shape.one_row;
+  switch (shape.passes) {
+    case 1:
+      return one ? normalize_in_registers<type, 1, 1> : normalize_in_registers<type, 1, 4>;
+    case 2:
+      return one ? normalize_in_registers<type, 2, 1> : normalize_in_registers<type, 2, 2>;
+    case 4:
+      return normalize_in_registers<type, 4, 1>;
+    default:
+      return normalize_any<type>;
+  }
 }
 
 }  // namespace
 
-const void* find_norm_kernel(bool usual) {
-  return reinterpret_cast<const void*>(usual ? usual_norm : general_norm);
+const void* find_norm_kernel(muster_type_t type, NormShape shape) {
+  return reinterpret_cast<const void*>(
+      type == MUSTER_TYPE_BFLOAT16  ? kernel_for<MUSTER_TYPE_BFLOAT16>(shape)
+      : type == MUSTER_TYPE_FLOAT16 ? kernel_for<MUSTER_TYPE_FLOAT16>(shape)
+                                    : kernel_for<MUSTER_TYPE_FLOAT32>(shape));
 }
 
 }  // namespace muster::collectives

@@ -107,8 +107,8 @@ struct Ranks {
   int own;
   int count;
 
-  INLINE explicit Ranks(const DeviceComm& comm)
-      : own(comm.lsa_rank()), count(usual ? size : comm.lsa_size()) {}
+  INLINE Ranks(const Launch& launch, const DeviceComm& comm)
+      : own(launch.lsa_rank), count(usual ? size : comm.lsa_size()) {}
 
   /// Calls `act(first)` for each batch, while that returns true.
   template <class Act>

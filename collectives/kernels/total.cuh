@@ -95,9 +95,9 @@ INLINE Pack usual_sum(const Pack (&packs)[ranks]) {
 template <int size, class Act>
 INLINE void with_ranks(const Launch& launch, const DeviceComm& comm, Act act) {
   if constexpr (size == any_team) {
-    act(Ranks<any_team>(comm));
+    act(Ranks<any_team>(launch, comm));
   } else {
-    with_float_type(launch.type, [&](auto type) { act(Ranks<size, type.value>(comm)); });
+    with_float_type(launch.type, [&](auto type) { act(Ranks<size, type.value>(launch, comm)); });
   }
 }
 

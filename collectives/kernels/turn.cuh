@@ -31,17 +31,6 @@ ASIDE void give_up(const Launch& launch, const DeviceComm& comm, std::uint64_t o
                                    : check_peers(Thread{}, comm));
 }
 
-/// Brings a parameter into both of the caches that serve constants: one for fixed addresses, and
-/// one for computed ones.
-template <class Parameter>
-INLINE void prefetch(const Parameter& parameter, int bytes) {
-  const auto* words = reinterpret_cast<const std::uint32_t*>(&parameter);
-  std::uint32_t sum = 0;
-#pragma unroll
-  for (int word = 0; word < bytes / 4; word += 16) sum += words[word + threadIdx.y] ^ words[word];
-  if (sum == 1) __nanosleep(0);  // a use that no compiler drops
-}
-
 /// A CTA's claim on the scratch memory. The CTAs of a launch add shares that sum to 2^32, once as
 /// they begin and once as they end, so the upper words count launches whatever their grids.
 ///
@@ -54,14 +43,8 @@ class Turn {
  public:
   /// Returns once the kernel before this one has ended.
   INLINE Turn(const Launch& launch, const DeviceComm& comm) : launch_(launch), comm_(comm) {
-    // At system scope, where ptxas does not first sum over the warp and wait for the answer.
-    if (threadIdx.x == 0) begun_ = atomicAdd_system(&launch.ledger->begun, share(launch.unit));
-    prefetch(launch, offsetof(Launch, timeout));
-    prefetch(comm, sizeof comm - sizeof comm.nccl());
+    if (threadIdx.x == 0) begun_ = atomicAdd(of_thread(&launch.ledger->begun), share(launch.unit));
     wait_for_dependencies();
-    if (threadIdx.x != 0) return;
-    ended_ = __ldcg(reinterpret_cast<const std::uint32_t*>(&launch.ledger->ended) + 1);
-    known_ = known_failure(comm);
   }
 
   /// Counts the rank's launches. In the first thread, and in all once the turn is granted.
@@ -69,40 +52,47 @@ class Turn {
   /// Of the scratch memory.
   INLINE std::uint32_t half() const { return number() % 2; }
 
-  /// Lets the next kernel start.
-  INLINE void make_way() const {
-    if (threadIdx.x == 0 && is_alone()) launch_dependents();
-  }
-
-  /// For the first thread: whether no call has failed, and none runs beside this one.
-  INLINE bool is_free() const {
-    return is_alone() & (number() == ended_) & static_cast<bool>(known_);
-  }
-
-  /// Collective, and refused unless the first thread is `ok`. Until then a CTA must send no data.
-  INLINE bool granted(bool ok = true) {
-    __shared__ uint2 answer;
+  /// Asks whether the CTA may go on, and may let the next kernel start. Loads before this call run
+  /// beside its own.
+  INLINE void ask(bool makes_way = true) {
     if (threadIdx.x == 0) {
-      answer = {number(), std::uint32_t{is_free() && ok}};
-      if (UNLIKELY(!is_free())) give_up(launch_, comm_, launch_.signature);
+      ended_ = __ldcg(reinterpret_cast<const std::uint32_t*>(&launch_.ledger->ended) + 1);
+      if (makes_way && is_alone()) launch_dependents();
     }
-    __syncthreads();
-    const uint2 heard = answer;
-    begun_ = std::uint64_t{heard.x} << 32;
-    return heard.y != 0;
+    __syncwarp();  // or the next kernel would wait for that load
+  }
+
+  /// For the first thread: whether the rank's earlier launches have all ended well.
+  INLINE bool is_free() const { return is_alone() && number() == ended_; }
+
+  /// Collective, and refused unless every thread is `ok`. Until then a CTA must send no data.
+  INLINE bool granted(bool ok = true) {
+    __shared__ std::uint32_t shared_number;
+    if (threadIdx.x == 0) shared_number = number();
+    // Another warp, if there is one, looks for a peer's failure.
+    const bool hindered = (threadIdx.x == blockDim.x - 1 && !known_failure(comm_)) ||
+                          (threadIdx.x == 0 && !is_free());
+    if (UNLIKELY(__syncthreads_or(hindered || !ok) != 0)) {
+      if (hindered) give_up(launch_, comm_, launch_.signature);
+      return false;
+    }
+    begun_ = std::uint64_t{shared_number} << 32;
+    return true;
   }
 
   /// Collective. Returns whether every thread succeeded.
   INLINE bool end(bool ok) const {
     if (UNLIKELY(__syncthreads_or(!ok) != 0)) return false;
-    if (threadIdx.x == 0) {
-      asm volatile("red.sys.global.add.u64 [%0], %1;" ::"l"(&launch_.ledger->ended), "l"(share(1))
-                   : "memory");
-    }
+    if (threadIdx.x == 0) atomicAdd(of_thread(&launch_.ledger->ended), share(1));
     return true;
   }
 
  private:
+  /// The same address. Where lanes may differ, ptxas does not first sum over the warp and wait.
+  INLINE static unsigned long long* of_thread(unsigned long long* word) {
+    return word + threadIdx.y;
+  }
+
   INLINE bool is_alone() const {
     const std::uint32_t others = static_cast<std::uint32_t>(begun_) * launch_.inverse_unit;
     return others + (most_ctas - 1) <= 2 * (most_ctas - 1);
@@ -116,7 +106,6 @@ class Turn {
   const DeviceComm& comm_;
   unsigned long long begun_ = 0;
   std::uint32_t ended_ = 0;
-  Status known_;
 };
 
 }  // namespace muster::collectives

@@ -7,9 +7,6 @@
 namespace muster::collectives {
 namespace {
 
-/// Fewer threads have more registers, which eight packs in flight need.
-constexpr int inbox_threads(int most) { return most == 8 ? 384 : max_threads; }
-
 /// Calls `act(index)` for the thread's packs from `begin` to `end`, while that returns true. In the
 /// usual kernels a thread has at most one.
 template <class Team, class Act>
@@ -22,25 +19,50 @@ INLINE bool each_of_thread(std::uint32_t begin, std::uint32_t end, Act act) {
   return true;
 }
 
+/// Adds to `total` the ranks from `first` on, one by one: `own`, and the peers' packs, whose slots
+/// lie `step` apart from `slot`.
+INLINE Taken total_slowly(const Inbox& inbox, Total& total, int first, std::uint32_t slot,
+                          std::uint32_t step, Pack own) {
+#pragma unroll 1
+  for (int rank = first; rank < inbox.comm().lsa_size(); ++rank) {
+    Taken next{own, true};
+    if (rank != inbox.launch().lsa_rank) next = inbox.take(rank, slot + rank * step);
+    if (!next.ok) return {};
+    const Pack packs[] = {next.pack};
+    total.add(packs, 1);
+  }
+  return {total.rounded(), true};
+}
+
+ASIDE Taken whole_total_slowly(const Launch& launch, const DeviceComm& comm, std::uint32_t half,
+                               std::uint32_t slot, std::uint32_t step, Pack own) {
+  Total total(launch);
+  return total_slowly({launch, comm, half}, total, 0, slot, step, own);
+}
+
 /// Reduces this rank's pack with those of its peers, whose slots lie `step` apart from `slot`.
 template <class Team>
-INLINE bool receive_total(const Launch& launch, const Team& ranks, const Inbox& inbox,
-                          std::uint32_t slot, std::uint32_t step, Pack& pack) {
-  const auto wanted = [&](int rank) { return ranks.is_peer(rank); };
+INLINE Taken receive_total(const Team& ranks, const Inbox& inbox, std::uint32_t slot,
+                           std::uint32_t step, Pack own) {
+  const auto is_peer = [&](int rank) { return ranks.is_peer(rank); };
   Pack packs[Team::batch];
-  if constexpr (Team::usual) {
-    if (!inbox.receive(0, slot, step, wanted, pack, packs)) return false;
-    pack = usual_sum<Team::type>(packs);
+  const auto take = [&](int first) {
+    if (!inbox.take_soon(first, slot + first * step, step, is_peer, packs)) return false;
+#pragma unroll
+    for (int i = 0; i < Team::batch; ++i) packs[i] = is_peer(first + i) ? packs[i] : own;
     return true;
+  };
+  if constexpr (Team::usual) {
+    if (UNLIKELY(!take(0)))
+      return whole_total_slowly(inbox.launch(), inbox.comm(), inbox.half(), slot, step, own);
+    return {usual_sum<Team::type>(packs), true};
   } else {
-    Total total(launch);
-    const bool ok = ranks.in_batches([&](int first) {
-      if (!inbox.receive(first, slot + first * step, step, wanted, pack, packs)) return false;
+    Total total(inbox.launch());
+    int first = 0;
+#pragma unroll 1
+    for (; first < ranks.count && take(first); first += Team::batch)
       total.add(packs, ranks.count - first);
-      return true;
-    });
-    pack = total.rounded();
-    return ok;
+    return total_slowly(inbox, total, first, slot, step, own);
   }
 }
 
@@ -61,6 +83,22 @@ INLINE void share_total(const Launch& launch, const Team& ranks, const Inbox& in
   output_of(launch, ranks).store(index, total);
 }
 
+/// Puts pack `j` of each peer's slice of totals in the output, one by one from the rank `first` on.
+ASIDE bool gather_slowly(const Launch& launch, const DeviceComm& comm, std::uint32_t half,
+                         int first, std::uint32_t j) {
+  const Ranks<any_team> ranks(launch, comm);
+  const Span span(launch);
+#pragma unroll 1
+  for (int rank = first; rank < ranks.count && span.first_of(rank) + j < span.end; ++rank) {
+    if (rank == ranks.own) continue;
+    const std::uint32_t slot = Slots(launch, ranks.count).totals + rank * span.slice + j;
+    const Taken total = Inbox(launch, comm, half).take(rank, slot);
+    if (!total.ok) return false;
+    output_of(launch, ranks).store(span.first_of(rank) + j, total.pack);
+  }
+  return true;
+}
+
 template <class Team>
 INLINE bool gather_totals(const Launch& launch, const Team& ranks, const Inbox& inbox) {
   const Span span(launch);
@@ -68,10 +106,12 @@ INLINE bool gather_totals(const Launch& launch, const Team& ranks, const Inbox& 
     const auto wanted = [&](int rank) {
       return ranks.is_peer(rank) && span.first_of(rank) + j < span.end;
     };
-    return ranks.in_batches([&](int first) {
+    int next = 0;
+    const bool soon = ranks.in_batches([&](int first) {
       Pack packs[Team::batch];
       const std::uint32_t slot = Slots(launch, ranks.count).totals + first * span.slice + j;
-      if (!inbox.receive(first, slot, span.slice, wanted, {}, packs)) return false;
+      next = first;
+      if (!inbox.take_soon(first, slot, span.slice, wanted, packs)) return false;
 #pragma unroll
       for (int i = 0; i < Team::batch; ++i) {
         if (wanted(first + i))
@@ -79,13 +119,14 @@ INLINE bool gather_totals(const Launch& launch, const Team& ranks, const Inbox& 
       }
       return true;
     });
+    return !UNLIKELY(!soon) || gather_slowly(launch, inbox.comm(), inbox.half(), next, j);
   });
 }
 
 /// Calls `push(ranks)` in every CTA but the last.
 template <int most, class Push>
 INLINE void beside_signatures(const Launch& launch, const DeviceComm& comm, Push push) {
-  if (is_last_cta()) return compare_signatures(launch, comm, Ranks<most>(comm));
+  if (is_last_cta()) return compare_signatures(launch, comm, Ranks<most>(launch, comm));
   with_ranks<most>(launch, comm, push);
 }
 
@@ -103,10 +144,10 @@ ALL_REDUCE_KERNEL(one_shot, inbox_threads(most)) {
     };
     Turn turn(launch, comm);
     Pack pack = load(span.begin + threadIdx.x);
-    turn.make_way();
+    turn.ask();
     if (!turn.granted()) return;
 
-    const Inbox inbox(launch, comm, turn);
+    const Inbox inbox(launch, comm, turn.half());
     each_of_thread<Team>(span.begin, span.end, [&](std::uint32_t index) {
       const Pack next = Team::usual ? pack : load(index + blockDim.x);
       inbox.broadcast(ranks, ranks.own * step + index, pack);
@@ -115,9 +156,9 @@ ALL_REDUCE_KERNEL(one_shot, inbox_threads(most)) {
     });
     turn.end(each_of_thread<Team>(span.begin, span.end, [&](std::uint32_t index) {
       if (!Team::usual) pack = load(index);
-      if (!receive_total(launch, ranks, inbox, index, step, pack)) return false;
-      output_of(launch, ranks).store(index, pack);
-      return true;
+      const Taken total = receive_total(ranks, inbox, index, step, pack);
+      if (total.ok) output_of(launch, ranks).store(index, total.pack);
+      return total.ok;
     }));
   });
 }
@@ -137,19 +178,20 @@ ALL_REDUCE_KERNEL(one_shot_norm, max_threads) {
     Turn turn(launch, comm);
     Pack pack = load(launch.input.own, index);
     const Pack residual = load(norm.residual, index);
-    const Pack weight = load(norm.weight, threadIdx.x);
-    turn.make_way();
+    if (inside) asm volatile("prefetch.global.L1 [%0];" ::"l"(norm.weight + threadIdx.x * pack_bytes));
+    turn.ask();
     if (!turn.granted()) return;
 
-    const Inbox inbox(launch, comm, turn);
-    bool ok = true;
+    const Inbox inbox(launch, comm, turn.half());
+    Taken total{{}, true};
     if (inside) {
       inbox.broadcast(ranks, ranks.own * step + index, pack);
-      ok = receive_total(launch, ranks, inbox, index, step, pack);
+      total = receive_total(ranks, inbox, index, step, pack);
     }
-    pack = add_residual<Team::type>(pack, residual, squares[threadIdx.x / 32]);
-    if (inside && ok) reinterpret_cast<Pack*>(norm.residual_output)[index] = pack;
-    if (!turn.end(ok)) return;
+    pack = add_residual<Team::type>(total.pack, residual, squares[threadIdx.x / 32]);
+    const Pack weight = load(norm.weight, threadIdx.x);  // no registers before
+    if (inside && total.ok) reinterpret_cast<Pack*>(norm.residual_output)[index] = pack;
+    if (!turn.end(total.ok)) return;
     const float scale = scale_of<max_threads / 32>(norm, squares);
     if (inside) output_of(launch, ranks).store(index, scaled<Team::type>(pack, weight, scale));
   });
@@ -173,10 +215,10 @@ ALL_REDUCE_KERNEL(two_shot, inbox_threads(most)) {
     };
     Turn turn(launch, comm);
     load_parts(0, threadIdx.x);
-    turn.make_way();
+    turn.ask();
     if (!turn.granted()) return;
 
-    const Inbox inbox(launch, comm, turn);
+    const Inbox inbox(launch, comm, turn.half());
     each_of_thread<Team>(0, span.slice, [&](std::uint32_t j) {
       return ranks.in_batches([&](int first) {
         if (first != 0 || j != threadIdx.x) load_parts(first, j);
@@ -189,11 +231,10 @@ ALL_REDUCE_KERNEL(two_shot, inbox_threads(most)) {
     });
     const std::uint32_t own = span.first_of(ranks.own);
     const bool ok = each_of_thread<Team>(own, span.end_of(ranks.own), [&](std::uint32_t index) {
-      Pack pack = input.load(index);
-      if (!receive_total(launch, ranks, inbox, slots.parts + index - own, span.slice, pack))
-        return false;
-      share_total(launch, ranks, inbox, index, pack);
-      return true;
+      const Taken total =
+          receive_total(ranks, inbox, slots.parts + index - own, span.slice, input.load(index));
+      if (total.ok) share_total(launch, ranks, inbox, index, total.pack);
+      return total.ok;
     });
     turn.end(ok && gather_totals(launch, ranks, inbox));
   });
@@ -206,7 +247,7 @@ ALL_REDUCE_KERNEL(pull_two_shot, inbox_threads(most)) {
     const Span span(launch);
     const std::uint32_t end = span.end_of(ranks.own);
     with_inputs(launch, comm, ranks, [&](const Turn& turn) {
-      const Inbox inbox(launch, comm, turn);
+      const Inbox inbox(launch, comm, turn.half());
       each_of_thread<Team>(span.first_of(ranks.own), end, [&](std::uint32_t index) {
         pull_some<1>(launch, ranks, launch.input, index, end, [&](auto /*at*/, const auto& total) {
           share_total(launch, ranks, inbox, index, rounded(total));
@@ -231,17 +272,13 @@ ALL_REDUCE_KERNEL(pull_one_shot, max_threads) {
       // Twins tell each other that they read no more. They have used what they read, and publish
       // nothing, so only the letter of the memory model asks them to release.
       __syncthreads();
-      const Inbox inbox(launch, comm, turn);
+      const Inbox inbox(launch, comm, turn.half());
       const std::uint32_t slots = blockIdx.x * ranks.count;
-      const auto is_peer = [&](int rank) { return ranks.is_peer(rank); };
       bool ok = true;
       if (threadIdx.x == blockDim.x - 1) {
         if (UNLIKELY(launch.order == Order::acq_rel)) __threadfence_system();
         inbox.broadcast(ranks, slots + ranks.own, {});
-        ok = ranks.in_batches([&](int first) {
-          Pack packs[Team::batch];
-          return inbox.receive(first, slots + first, 1, is_peer, {}, packs);
-        });
+        ok = receive_total(ranks, inbox, slots, 1, {}).ok;
         if (UNLIKELY(launch.order == Order::acq_rel)) __threadfence_system();
       }
       vouch_for_inputs(launch, comm);
