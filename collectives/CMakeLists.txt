@@ -5,7 +5,8 @@ target_link_libraries(muster_collectives_logic PUBLIC muster::headers PRIVATE mu
 
 add_library(muster_collectives SHARED api.cpp gpu.cpp launcher.cpp ranks.cpp setup.cpp tuner.cpp
             kernels/fenced.cu kernels/hierarchical.cu kernels/multimem.cu kernels/norm.cu
-            kernels/unfenced.cu $<TARGET_OBJECTS:muster_collectives_logic>)
+            kernels/one_shot.cu kernels/two_shot.cu
+            $<TARGET_OBJECTS:muster_collectives_logic>)
 add_library(muster::collectives ALIAS muster_collectives)
 target_include_directories(muster_collectives
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)

@@ -17,6 +17,8 @@ inline constexpr int brief_polls = 2048;
 
 INLINE bool is_last_cta() { return blockIdx.x == gridDim.x - 1; }
 
+INLINE bool is_timed(const DeviceComm& comm) { return is_last_cta() && statistics_enabled(comm); }
+
 /// For a CTA's first warp.
 template <class Team>
 class Doorbell {
@@ -47,10 +49,8 @@ class Doorbell {
       do {
         late = __any_sync(~0U, load(bell) != word()) != 0;
       } while (late && --polls > 0);
-      if (UNLIKELY(late)) {
-        return __all_sync(~0U, threadIdx.x != 0 || turn_.is_free()) != 0 &&
-               await(launch_, comm_, bell, word(), rank);
-      }
+      if (UNLIKELY(late))
+        return await(launch_, comm_, bell, word(), rank, threadIdx.x != 0 || turn_.is_free());
       if (timed && rank == 0 && threadIdx.x == 0) count_wait(comm_);
       return true;
     });
@@ -88,7 +88,9 @@ class Doorbell {
 
   __device__ __noinline__ static bool await(const Launch& launch, const DeviceComm& comm,
                                             const std::uint64_t* bell, std::uint64_t wanted,
-                                            int rank) {
+                                            int rank, bool is_free) {
+    if (!is_free) give_up(launch, comm, launch.signature);  // the peers may never get this far
+    if (__all_sync(~0U, is_free) == 0) return false;
     std::uint64_t found = 0;
     const auto has_come = [&] { return (found = load(bell)) % counts == wanted % counts; };
     const int sender = comm.rank() - comm.lsa_rank() + rank;
@@ -111,7 +113,7 @@ class Doorbell {
 /// A launch therefore ends only once every peer has begun it, and so has ended the one before.
 template <class Team>
 INLINE void compare_signatures(const Launch& launch, const DeviceComm& comm, const Team& ranks) {
-  const bool timed = statistics_enabled(comm);
+  const bool timed = is_timed(comm);
   Turn turn(launch, comm);
   turn.ask();
   if (!turn.granted()) return;
@@ -124,25 +126,22 @@ INLINE void compare_signatures(const Launch& launch, const DeviceComm& comm, con
   turn.end(ok);
 }
 
-/// Runs `pull(turn)` once the CTA has its turn and may read the peers' symmetric inputs.
+/// Collective, in place of ask() and granted(): whether the CTA has its turn, and may read the
+/// peers' symmetric inputs. `timed` is is_timed(), from before the Turn.
 ///
 /// It rings before it knows of its turn. So no peer must be able to end the launch without hearing
 /// more from this rank.
-template <class Team, class Pull>
-INLINE void with_inputs(const Launch& launch, const DeviceComm& comm, const Team& ranks, Pull pull) {
-  const bool timed = is_last_cta() && statistics_enabled(comm);
-  Turn turn(launch, comm);
-  turn.ask();
-  bool ok = true;
-  if (threadIdx.x < 32) {
-    const Doorbell doorbell(launch, comm, ranks, turn);
-    if (is_last_cta()) {
-      if (UNLIKELY(launch.order == Order::acq_rel)) __threadfence_system();
-      doorbell.ring();
-    }
-    ok = doorbell.hear(timed);
+template <class Team>
+INLINE bool may_pull(const Launch& launch, const DeviceComm& comm, const Team& ranks, Turn& turn,
+                     bool timed) {
+  const Doorbell doorbell(launch, comm, ranks, turn);
+  if (threadIdx.x < 32 && is_last_cta()) {
+    if (UNLIKELY(launch.order == Order::acq_rel)) __threadfence_system();
+    doorbell.ring();
   }
-  if (turn.granted(ok)) pull(turn);
+  turn.ask();
+  if (threadIdx.x < 32 && UNLIKELY(!doorbell.hear(timed)) && threadIdx.x == 0) turn.withdraw();
+  return turn.granted();
 }
 
 }  // namespace muster::collectives

@@ -9,9 +9,12 @@ namespace {
 template <int most>
 ALL_REDUCE_KERNEL(staged, max_threads) {
   const Ranks<most> team(launch, comm);
+  prefetch(launch);
+  prefetch(comm);
   Turn turn(launch, comm);
-  turn.ask();
+  turn.ask(/*makes_way=*/false);
   if (!turn.granted()) return;
+  launch_dependents();
   announce(launch, comm, team, turn);
   const Mirrored staging = staging_of(launch, turn);
   const Mirrored inputs = offer_input(launch, team, staging);
@@ -19,7 +22,7 @@ ALL_REDUCE_KERNEL(staged, max_threads) {
   if (!meet_for_inputs(launch, barrier)) return;
 
   const Span span(launch);
-  with_ranks<most>(launch, comm, [&]<class Team>(const Team& ranks) {
+  with_ranks<most>(launch, comm, [&](const auto& ranks) {
     pull_totals(launch, ranks, inputs, span.first_of(ranks.own),
                              span.end_of(ranks.own), [&](std::uint32_t index, const auto& total) {
                                const Pack pack = rounded(total);
@@ -38,17 +41,22 @@ ALL_REDUCE_KERNEL(staged, max_threads) {
 template <int most>
 ALL_REDUCE_KERNEL(direct, max_threads) {
   const Span span(launch);
+  const bool timed = is_timed(comm);
   Barrier barrier(Cta{}, comm, blockIdx.x);
-  with_inputs(launch, comm, Ranks<most>(launch, comm), [&](const Turn& turn) {
-    with_ranks<most>(launch, comm, [&]<class Team>(const Team& ranks) {
-      pull_totals(launch, ranks, launch.input, span.first_of(ranks.own),
-                               span.end_of(ranks.own), [&](std::uint32_t index, const auto& total) {
-                                 store_to_team(launch, ranks, index, rounded(total));
-                               });
-    });
-    // After this, this rank's output is complete and no peer still reads its input.
-    turn.end(succeeded(launch, barrier.sync(launch.timeout)));
+  prefetch(launch);
+  prefetch(comm);
+  Turn turn(launch, comm);
+  turn.look_for_failure();  // a peer that has given up may have another use for its output
+  if (!may_pull(launch, comm, Ranks<most>(launch, comm), turn, timed)) return;
+
+  with_ranks<most>(launch, comm, [&](const auto& ranks) {
+    pull_totals(launch, ranks, launch.input, span.first_of(ranks.own), span.end_of(ranks.own),
+                [&](std::uint32_t index, const auto& total) {
+                  store_to_team(launch, ranks, index, rounded(total));
+                });
   });
+  // After this, this rank's output is complete and no peer still reads its input.
+  turn.end(succeeded(launch, barrier.sync(launch.timeout)));
 }
 
 }  // namespace
@@ -60,11 +68,20 @@ const void* find_fenced_kernel(muster_algorithm_t algorithm, int lsa_size) {
 }
 
 const void* find_kernel(muster_algorithm_t algorithm, int lsa_size) {
-  if (algorithm == MUSTER_ALGORITHM_HIERARCHICAL) return find_hierarchical_kernel();
-  if (algorithm == MUSTER_ALGORITHM_MULTIMEM) return find_multimem_kernel();
-  const bool fenced = algorithm == MUSTER_ALGORITHM_STAGED || algorithm == MUSTER_ALGORITHM_DIRECT;
-  return fenced ? find_fenced_kernel(algorithm, lsa_size)
-                : find_unfenced_kernel(algorithm, lsa_size);
+  switch (algorithm) {
+    case MUSTER_ALGORITHM_ONE_SHOT:
+    case MUSTER_ALGORITHM_PULL_ONE_SHOT:
+      return find_one_shot_kernel(algorithm, lsa_size);
+    case MUSTER_ALGORITHM_TWO_SHOT:
+    case MUSTER_ALGORITHM_PULL_TWO_SHOT:
+      return find_two_shot_kernel(algorithm, lsa_size);
+    case MUSTER_ALGORITHM_MULTIMEM:
+      return find_multimem_kernel();
+    case MUSTER_ALGORITHM_HIERARCHICAL:
+      return find_hierarchical_kernel();
+    default:
+      return find_fenced_kernel(algorithm, lsa_size);
+  }
 }
 
 }  // namespace muster::collectives

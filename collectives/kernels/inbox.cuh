@@ -47,11 +47,15 @@ class Inbox {
     pack.x ^= mask;
     if (UNLIKELY(pack.x <= escape))
       pack.x = send_aside(launch_, comm_, 0, ranks.count, position(slot), pack.x);
-    Pack* copy = at(launch_.inbox.first, position(slot));
-    ranks.for_each([&](bool is_peer) {
-      store_if(is_peer, copy, pack);
-      copy = moved(copy, launch_.inbox.stride);
-    });
+    store_to_peers(true, ranks, slot, pack);
+  }
+
+  /// The same with no branch, unless the pack has a rare word. Returns whether it sent.
+  template <class Team>
+  INLINE bool try_broadcast(const Team& ranks, std::uint32_t slot, Pack pack) const {
+    pack.x ^= mask;
+    store_to_peers(pack.x > escape, ranks, slot, pack);
+    return pack.x > escape;
   }
 
   /// Polls for the ranks `first + i` that `wanted` admits, whose slots lie `step` apart from `slot`.
@@ -99,6 +103,15 @@ class Inbox {
     const std::uint32_t half = position < launch.inbox_half ? 0 : launch.inbox_half;
     Pack* const words = at(launch.inbox.own, half + launch.inbox_half / 5 * 4);
     return reinterpret_cast<std::uint32_t*>(words) + (position - half);
+  }
+
+  template <class Team>
+  INLINE void store_to_peers(bool wanted, const Team& ranks, std::uint32_t slot, Pack pack) const {
+    Pack* copy = at(launch_.inbox.first, position(slot));
+    ranks.for_each([&](bool is_peer) {
+      store_if(wanted && is_peer, copy, pack);
+      copy = moved(copy, launch_.inbox.stride);
+    });
   }
 
   /// Sends a rare first word to the peers from `first` to `end`. Returns what stands in for it.

@@ -7,7 +7,8 @@
 
 namespace muster::collectives {
 
-const void* find_unfenced_kernel(muster_algorithm_t algorithm, int lsa_size);
+const void* find_one_shot_kernel(muster_algorithm_t algorithm, int lsa_size);
+const void* find_two_shot_kernel(muster_algorithm_t algorithm, int lsa_size);
 const void* find_fenced_kernel(muster_algorithm_t algorithm, int lsa_size);
 const void* find_multimem_kernel();
 const void* find_hierarchical_kernel();

@@ -1,6 +1,7 @@
 // How every kernel begins and ends.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "kernels/pack.cuh"
@@ -31,6 +32,20 @@ ASIDE void give_up(const Launch& launch, const DeviceComm& comm, std::uint64_t o
                                    : check_peers(Thread{}, comm));
 }
 
+/// Fetches the first bytes of a parameter into both of the caches that serve constants: one for fixed
+/// addresses, and one for computed ones. It pays where the kernel before this one runs long enough.
+template <class Parameter>
+INLINE void prefetch(const Parameter& parameter, int bytes) {
+  const auto* words = reinterpret_cast<const std::uint32_t*>(&parameter);
+  std::uint32_t sum = 0;
+#pragma unroll
+  for (int word = 0; word < bytes / 4; word += 16) sum += words[word + threadIdx.y] ^ words[word];
+  if (sum == 1) __nanosleep(0);  // a use that no compiler drops
+}
+
+INLINE void prefetch(const Launch& launch) { prefetch(launch, offsetof(Launch, timeout)); }
+INLINE void prefetch(const DeviceComm& comm) { prefetch(comm, sizeof comm - sizeof comm.nccl()); }
+
 /// A CTA's claim on the scratch memory. The CTAs of a launch add shares that sum to 2^32, once as
 /// they begin and once as they end, so the upper words count launches whatever their grids.
 ///
@@ -41,10 +56,17 @@ ASIDE void give_up(const Launch& launch, const DeviceComm& comm, std::uint64_t o
 /// same, because a CTA lets the next kernel start only once it has its answer.
 class Turn {
  public:
-  /// Returns once the kernel before this one has ended.
+  /// Returns once the kernel before this one has ended. Two warps share the work, if there are two.
   INLINE Turn(const Launch& launch, const DeviceComm& comm) : launch_(launch), comm_(comm) {
     if (threadIdx.x == 0) begun_ = atomicAdd(of_thread(&launch.ledger->begun), share(launch.unit));
+    look_for_failure();
     wait_for_dependencies();
+  }
+
+  /// The first look may be a whole kernel old. That is enough for a launch that writes nothing of
+  /// the peers' but scratch memory: a failure of this rank's own shows in the ledger.
+  INLINE void look_for_failure() {
+    if (threadIdx.x == blockDim.x - 1) known_ = known_failure(comm_);
   }
 
   /// Counts the rank's launches. In the first thread, and in all once the turn is granted.
@@ -54,29 +76,28 @@ class Turn {
 
   /// Asks whether the CTA may go on, and may let the next kernel start. Loads before this call run
   /// beside its own.
-  INLINE void ask(bool makes_way = true) {
+  INLINE void ask(bool makes_way = true) const {
     if (threadIdx.x == 0) {
-      ended_ = __ldcg(reinterpret_cast<const std::uint32_t*>(&launch_.ledger->ended) + 1);
       if (makes_way && is_alone()) launch_dependents();
+      answer().claim = {number(), std::uint32_t{!is_alone()}};
     }
-    __syncwarp();  // or the next kernel would wait for that load
+    if (threadIdx.x == blockDim.x - 1) answer().state = {ended(), known_.bits()};
   }
 
-  /// For the first thread: whether the rank's earlier launches have all ended well.
-  INLINE bool is_free() const { return is_alone() && number() == ended_; }
+  /// For the first thread, between ask() and granted(): whether no launch runs beside this one.
+  INLINE bool is_free() const { return is_alone() && number() == ended(); }
+  /// For the first thread, likewise: the CTA has failed, and has said why.
+  INLINE void withdraw() const { answer().claim.y = withdrawn; }
 
-  /// Collective, and refused unless every thread is `ok`. Until then a CTA must send no data.
-  INLINE bool granted(bool ok = true) {
-    __shared__ std::uint32_t shared_number;
-    if (threadIdx.x == 0) shared_number = number();
-    // Another warp, if there is one, looks for a peer's failure.
-    const bool hindered = (threadIdx.x == blockDim.x - 1 && !known_failure(comm_)) ||
-                          (threadIdx.x == 0 && !is_free());
-    if (UNLIKELY(__syncthreads_or(hindered || !ok) != 0)) {
-      if (hindered) give_up(launch_, comm_, launch_.signature);
+  /// Collective. After a failure, or beside another launch, a CTA must send no data.
+  INLINE bool granted() {
+    __syncthreads();
+    const auto [claim, state] = answer();
+    if (UNLIKELY(((claim.x ^ state.x) | claim.y | state.y) != 0)) {
+      if (threadIdx.x == 0 && claim.y != withdrawn) give_up(launch_, comm_, launch_.signature);
       return false;
     }
-    begun_ = std::uint64_t{shared_number} << 32;
+    begun_ = std::uint64_t{claim.x} << 32;
     return true;
   }
 
@@ -88,6 +109,21 @@ class Turn {
   }
 
  private:
+  struct alignas(16) Answer {
+    uint2 claim;  ///< the launch's number, and 0 if no other's shares lie among its own
+    uint2 state;  ///< how many launches have ended, and a failure's bits
+  };
+  static constexpr std::uint32_t withdrawn = 2;
+
+  INLINE static Answer& answer() {
+    __shared__ Answer shared;
+    return shared;
+  }
+
+  INLINE std::uint32_t ended() const {
+    return __ldcg(reinterpret_cast<const std::uint32_t*>(&launch_.ledger->ended) + 1);
+  }
+
   /// The same address. Where lanes may differ, ptxas does not first sum over the warp and wait.
   INLINE static unsigned long long* of_thread(unsigned long long* word) {
     return word + threadIdx.y;
@@ -105,7 +141,7 @@ class Turn {
   const Launch& launch_;
   const DeviceComm& comm_;
   unsigned long long begun_ = 0;
-  std::uint32_t ended_ = 0;
+  Status known_;
 };
 
 }  // namespace muster::collectives
