@@ -4,8 +4,8 @@ target_include_directories(muster_collectives_logic PUBLIC . include)
 target_link_libraries(muster_collectives_logic PUBLIC muster::headers PRIVATE muster_warnings)
 
 add_library(muster_collectives SHARED api.cpp gpu.cpp launcher.cpp ranks.cpp setup.cpp tuner.cpp
-            kernels/fenced.cu kernels/hierarchical.cu kernels/multimem.cu kernels/norm.cu
-            kernels/one_shot.cu kernels/two_shot.cu
+            kernels/fenced.cu kernels/hierarchical.cu kernels/kernels.cpp kernels/multimem.cu
+            kernels/norm.cu kernels/one_shot.cu kernels/two_shot.cu
             $<TARGET_OBJECTS:muster_collectives_logic>)
 add_library(muster::collectives ALIAS muster_collectives)
 target_include_directories(muster_collectives

@@ -88,13 +88,13 @@ struct Launch {
 /// kernels for the usual call alone: a floating-point sum of whole, aligned packs. Those for
 /// any_team serve every call, and keep the same protocol. `algorithm` is not automatic.
 const void* find_kernel(muster_algorithm_t algorithm, int lsa_size);
-/// The one-shot with a norm, where each CTA has a row and each thread a pack. Null for any_team.
-const void* find_fused_kernel(int lsa_size);
+/// For the usual call with a norm, where Planner::fuses() says so. Null if there is none.
+const void* find_fused_kernel(muster_algorithm_t algorithm, int lsa_size);
 
 /// How a CTA goes through its span, where the norm is not fused.
 struct NormShape {
   std::uint32_t passes;  ///< for each row: 1, 2 or 4 for the usual call. Others serve every call
-  bool one_row;
+  std::uint32_t rows;    ///< in a span; all beyond 2 are alike
 };
 const void* find_norm_kernel(muster_type_t type, NormShape shape);
 

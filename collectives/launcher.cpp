@@ -109,14 +109,14 @@ muster_algorithm_t muster_all_reduce::choose(const Call& call) const {
 bool muster_all_reduce::fuses(const Call& call, muster_algorithm_t algorithm) const {
   Crossings crossings = crossings_;
   if (call.fuses) crossings.fused = *call.fuses ? SIZE_MAX : 0;
-  return setup_.fused != nullptr && planner_.fuses(algorithm, call.message(), crossings, call.ctas);
+  return setup_.kernels.at(algorithm).fused != nullptr && planner_.fuses(algorithm, call.message(), crossings, call.ctas);
 }
 
 Shape muster_all_reduce::next_launch(const Call& call, muster_algorithm_t algorithm,
                                      std::size_t skipped) const {
   Message message = call.message();
   if (fuses(call, algorithm))
-    return planner_.next_launch(algorithm, message, message.bytes, call.ctas, max_threads);
+    return planner_.next_launch(algorithm, message, message.bytes - skipped, call.ctas, max_threads);
   message.row_bytes = 0;
   return planner_.next_launch(algorithm, message, call.input.bytes - skipped, call.ctas,
                               setup_.kernels.at(algorithm).most_threads);
@@ -136,7 +136,7 @@ void muster_all_reduce::enqueue(const Call& call, cudaStream_t stream) {
   if (const std::uint64_t resets = info_of(comm_).resets; std::exchange(resets_, resets) != resets)
     sequence_ = 0;
 
-  // Ranks may differ in this, since a one-shot with the same shape sends the same.
+  // Ranks may differ in this, since a kernel with a norm sends what one without does.
   const bool fused = call.is_usual() && fuses(call, algorithm);
   std::size_t done = 0;
   do {  // also for no elements, since the other ranks may have some
@@ -148,7 +148,7 @@ void muster_all_reduce::enqueue(const Call& call, cudaStream_t stream) {
     const muster_algorithm_t serving = planner_.serving(algorithm, shape);
     const Kernel& kernel = setup_.kernels.at(serving);
     const bool usual = call.is_usual() && Planner::is_usual(serving, shape);
-    start(fused ? setup_.fused : kernel.for_call(usual), launch,
+    start(fused ? kernel.fused : kernel.for_call(usual), launch,
           shape.ctas + (pushes(serving) ? 1 : 0),
           fused ? shape.threads : std::min(shape.threads, kernel.most_threads), stream);
     ++sequence_;

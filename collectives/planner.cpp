@@ -135,8 +135,11 @@ const char* Planner::objection(muster_algorithm_t algorithm, const Message& mess
 
 bool Planner::fuses(muster_algorithm_t algorithm, const Message& message,
                     const Crossings& crossings, int ctas) const {
-  if (algorithm != MUSTER_ALGORITHM_ONE_SHOT || message.bytes > crossings.fused) return false;
   if (message.row_bytes == 0 || message.row_bytes % pack_bytes != 0) return false;
+  // A shorter row would leave most of a CTA idle.
+  if (algorithm == MUSTER_ALGORITHM_STAGED)
+    return message.row_bytes > max_threads / 2 * pack_bytes && passes_for(message) <= 2;
+  if (algorithm != MUSTER_ALGORITHM_ONE_SHOT || message.bytes > crossings.fused) return false;
   const Shape rows = shape(algorithm, message, message.bytes, ctas, max_threads);
   return size_t{rows.ctas} * message.row_bytes == message.bytes &&
          size_t{rows.threads} * pack_bytes >= message.row_bytes && message.bytes <= launch_bytes_ &&
@@ -153,7 +156,8 @@ Shape Planner::next_norm_launch(const Message& message, size_t bytes) const {
 
 NormShape Planner::norm_shape(const Message& message, const Shape& shape) {
   const size_t span_bytes = std::min<size_t>(size_t{shape.span} * pack_bytes, shape.bytes);
-  return {static_cast<std::uint32_t>(passes_for(message)), span_bytes == message.row_bytes};
+  return {static_cast<std::uint32_t>(passes_for(message)),
+          static_cast<std::uint32_t>(span_bytes / message.row_bytes)};
 }
 
 size_t Planner::granule(const Message& message) const {

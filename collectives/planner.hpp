@@ -68,8 +68,8 @@ class Planner {
   /// Why the algorithm cannot serve the message, or null.
   const char* objection(muster_algorithm_t algorithm, const Message& message) const;
 
-  /// Whether the message's norm may run in the kernel that reduces it: in one launch, with a CTA
-  /// for each row.
+  /// Whether the message's norm may run in the kernel that reduces it. A one-shot must take one
+  /// launch, with a CTA for each row and a thread for each pack.
   bool fuses(muster_algorithm_t algorithm, const Message& message, const Crossings& crossings,
              int ctas) const;
   /// If not, the next launch of the norm's own kernel, when `bytes` are left.

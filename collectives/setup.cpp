@@ -29,30 +29,27 @@ muster_all_reduce_options_t read_options(const muster_all_reduce_options_t* give
 void load_kernels(Setup& setup) {
   const OnDevice device(setup.device);
   const BesideCaptures relaxed;
-  const auto load = [&](const void* usual, const void* general) {
-    Kernel kernel{usual, general, max_threads};
-    for (const void* function : {usual, general}) {
-      cudaFuncAttributes attributes{};
-      check(cudaFuncGetAttributes(&attributes, function),
-            "load a kernel (was libmuster_collectives built for this GPU's architecture?)");
-      kernel.most_threads =
-          std::min<std::uint32_t>(kernel.most_threads, attributes.maxThreadsPerBlock);
-      setup.has_sm90_code = attributes.ptxVersion >= 90;
-    }
-    return kernel;
+  const auto load = [&](const void* kernel) {
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, kernel),
+          "load a kernel (was libmuster_collectives built for this GPU's architecture?)");
+    setup.has_sm90_code = attributes.ptxVersion >= 90;
+    return static_cast<std::uint32_t>(attributes.maxThreadsPerBlock);
   };
   for (const muster_type_t type : {MUSTER_TYPE_FLOAT32, MUSTER_TYPE_FLOAT16, MUSTER_TYPE_BFLOAT16}) {
-    for (const std::uint32_t passes : {0, 1, 2, 4})
-      load(find_norm_kernel(type, {passes, true}), find_norm_kernel(type, {passes, false}));
+    for (const NormShape shape : {NormShape{}, {1, 1}, {1, 2}, {1, 4}, {2, 1}, {2, 2}, {4, 1}})
+      load(find_norm_kernel(type, shape));
   }
-  if (const void* fused = find_fused_kernel(setup.topology.lsa_size); fused != nullptr)
-    setup.fused = load(fused, fused).usual;
   for (int number = MUSTER_ALGORITHM_ONE_SHOT; number <= MUSTER_ALGORITHM_HIERARCHICAL; ++number) {
     const auto algorithm = static_cast<muster_algorithm_t>(number);
     if ((algorithm == MUSTER_ALGORITHM_HIERARCHICAL) != (setup.topology.teams > 1)) continue;
     if (algorithm == MUSTER_ALGORITHM_MULTIMEM && !setup.topology.multimem) continue;
-    setup.kernels.at(number) =
-        load(find_kernel(algorithm, setup.topology.lsa_size), find_kernel(algorithm, any_team));
+    Kernel& kernel = setup.kernels.at(number);
+    kernel.usual = find_kernel(algorithm, setup.topology.lsa_size);
+    kernel.general = find_kernel(algorithm, any_team);
+    kernel.most_threads = std::min({max_threads, load(kernel.usual), load(kernel.general)});
+    kernel.fused = find_fused_kernel(algorithm, setup.topology.lsa_size);
+    if (kernel.fused != nullptr) load(kernel.fused);
   }
 }
 

@@ -13,6 +13,7 @@ struct Kernel {
   const void* usual = nullptr;
   const void* general = nullptr;
   std::uint32_t most_threads = 0;  ///< of either
+  const void* fused = nullptr;     ///< see find_fused_kernel(). It takes max_threads
 
   const void* for_call(bool is_usual) const { return is_usual ? usual : general; }
 };
@@ -27,7 +28,6 @@ struct Setup {
   int device;
   bool has_sm90_code;
   std::array<Kernel, MUSTER_ALGORITHM_HIERARCHICAL + 1> kernels;
-  const void* fused;  ///< see find_fused_kernel()
 };
 
 }  // namespace muster::collectives

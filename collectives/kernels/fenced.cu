@@ -1,13 +1,15 @@
 // The algorithms for large messages, where a release fence costs less than emptying an inbox.
 #include "kernels/kernels.hpp"
+#include "kernels/norm.cuh"
 #include "kernels/pull.cuh"
 
 namespace muster::collectives {
 namespace {
 
-/// For any pointers. Each rank reduces its slice into its staging memory, where the peers read it.
-template <int most>
-ALL_REDUCE_KERNEL(staged, max_threads) {
+/// For any pointers. Each rank reduces its slice into its staging memory, where the peers read it,
+/// and perhaps into its output. Then it calls `finish(staging)`.
+template <int most, bool to_output, class Finish>
+INLINE void reduce_staged(const Launch& launch, const DeviceComm& comm, Finish finish) {
   const Ranks<most> team(launch, comm);
   prefetch(launch);
   prefetch(comm);
@@ -23,17 +25,43 @@ ALL_REDUCE_KERNEL(staged, max_threads) {
 
   const Span span(launch);
   with_ranks<most>(launch, comm, [&](const auto& ranks) {
-    pull_totals(launch, ranks, inputs, span.first_of(ranks.own),
-                             span.end_of(ranks.own), [&](std::uint32_t index, const auto& total) {
-                               const Pack pack = rounded(total);
-                               packs_of(staging, 0)[index] = pack;
-                               output_of(launch, ranks).store(index, pack);
-                             });
+    pull_totals(launch, ranks, inputs, span.first_of(ranks.own), span.end_of(ranks.own),
+                [&](std::uint32_t index, const auto& total) {
+                  const Pack pack = rounded(total);
+                  packs_of(staging, 0)[index] = pack;
+                  if (to_output) output_of(launch, ranks).store(index, pack);
+                });
   });
   // After this, the totals are ready and no peer still reads this rank's input.
   if (!succeeded(launch, barrier.sync(launch.timeout))) return;
-  collect_totals(launch, team, staging);
+  finish(staging);
   turn.end(true);
+}
+
+template <int most>
+ALL_REDUCE_KERNEL(staged, max_threads) {
+  reduce_staged<most, true>(launch, comm, [&](const Mirrored& staging) {
+    collect_totals(launch, Ranks<most>(launch, comm), staging);
+  });
+}
+
+/// The same, with a norm that reads each total where it lies. A row takes one pass or two.
+template <int most>
+ALL_REDUCE_KERNEL(staged_norm, max_threads) {
+  reduce_staged<most, false>(launch, comm, [&](const Mirrored& staging) {
+    const Span span(launch);
+    const auto sums = [&](std::uint32_t index) {
+      int owner = 0;
+#pragma unroll
+      for (int rank = 1; rank < most; ++rank) owner += index >= span.first_of(rank) ? 1 : 0;
+      return packs_of(staging, owner - launch.lsa_rank);
+    };
+    with_float_type(launch.type, [&](auto type) {
+      if (launch.norm.row_bytes <= blockDim.x * pack_bytes)
+        return normalize_span<type.value, 1, 4>(launch, sums);
+      normalize_span<type.value, 2, 2>(launch, sums);
+    });
+  });
 }
 
 /// For symmetric buffers. Each rank writes its slice of totals to every rank's output. A pack is
@@ -67,21 +95,11 @@ const void* find_fenced_kernel(muster_algorithm_t algorithm, int lsa_size) {
   });
 }
 
-const void* find_kernel(muster_algorithm_t algorithm, int lsa_size) {
-  switch (algorithm) {
-    case MUSTER_ALGORITHM_ONE_SHOT:
-    case MUSTER_ALGORITHM_PULL_ONE_SHOT:
-      return find_one_shot_kernel(algorithm, lsa_size);
-    case MUSTER_ALGORITHM_TWO_SHOT:
-    case MUSTER_ALGORITHM_PULL_TWO_SHOT:
-      return find_two_shot_kernel(algorithm, lsa_size);
-    case MUSTER_ALGORITHM_MULTIMEM:
-      return find_multimem_kernel();
-    case MUSTER_ALGORITHM_HIERARCHICAL:
-      return find_hierarchical_kernel();
-    default:
-      return find_fenced_kernel(algorithm, lsa_size);
-  }
+const void* find_staged_norm_kernel(int lsa_size) {
+  return for_team(lsa_size, [](auto most) -> KernelPointer {
+    if constexpr (most.value != any_team) return staged_norm<most.value>;
+    return nullptr;
+  });
 }
 
 }  // namespace muster::collectives

@@ -1,4 +1,4 @@
-// Each file's kernels, for find_kernel().
+// Each file's kernels, for find_kernel() and find_fused_kernel().
 #pragma once
 
 #include <type_traits>
@@ -10,8 +10,12 @@ namespace muster::collectives {
 const void* find_one_shot_kernel(muster_algorithm_t algorithm, int lsa_size);
 const void* find_two_shot_kernel(muster_algorithm_t algorithm, int lsa_size);
 const void* find_fenced_kernel(muster_algorithm_t algorithm, int lsa_size);
+const void* find_one_shot_norm_kernel(int lsa_size);
+const void* find_staged_norm_kernel(int lsa_size);
 const void* find_multimem_kernel();
 const void* find_hierarchical_kernel();
+
+using KernelPointer = void (*)(Launch, DeviceComm);
 
 /// Returns `pick(most)` for the Ranks<most> that serves the team.
 template <class Pick>

@@ -5,6 +5,8 @@
 #pragma once
 
 #include <cstdint>
+#include <cuda/std/bit>
+#include <type_traits>
 
 #include "kernels/total.cuh"
 
@@ -17,12 +19,26 @@ INLINE float sum_over_warp(float value) {
   return value;
 }
 
+/// For two terms, adding halves gives the bits that adding floats and rounding would.
+template <muster_type_t type>
+INLINE std::uint32_t add_words(std::uint32_t a, std::uint32_t b) {
+  using cuda::std::bit_cast;
+  if constexpr (type == MUSTER_TYPE_FLOAT32) {
+    return __float_as_uint(__uint_as_float(a) + __uint_as_float(b));
+  } else {
+    constexpr bool half = type == MUSTER_TYPE_FLOAT16;
+    using Pair = std::conditional_t<half, __half2, __nv_bfloat162>;
+    using Raw = std::conditional_t<half, __half2_raw, __nv_bfloat162_raw>;
+    return bit_cast<std::uint32_t>(Raw(Pair(bit_cast<Raw>(a)) + Pair(bit_cast<Raw>(b))));
+  }
+}
+
 /// Collective over a warp, whose lanes beyond the row pass zeros. Adds the residual to `sum`, and
 /// leaves the sum of the piece's squares in `squares`.
 template <muster_type_t type>
 INLINE Pack add_residual(Pack sum, Pack residual, float& squares) {
-  const Pack terms[] = {sum, residual};
-  const Pack hidden = usual_sum<type>(terms);
+  const Pack hidden{add_words<type>(sum.x, residual.x), add_words<type>(sum.y, residual.y),
+                    add_words<type>(sum.z, residual.z), add_words<type>(sum.w, residual.w)};
   const Wide wide = Wide::of<type>(hidden);
   float own = 0;
 #pragma unroll
@@ -50,6 +66,57 @@ INLINE Pack scaled(Pack hidden, Pack weight, float scale) {
 #pragma unroll
   for (int i = 0; i < elements_in_pack(type); ++i) product.values[i] *= wide.values[i] * scale;
   return product.rounded<type>();
+}
+
+/// Collective, for the usual call: normalises the CTA's span, whose pack `index` it finds summed in
+/// the copy `sums(index)` of the message. It keeps so many `rows` in registers, each of which takes
+/// it `passes`. With fewer than four packs for each thread, that must be the whole span.
+template <muster_type_t type, int passes, int rows, class Sums>
+INLINE void normalize_span(const Launch& launch, Sums sums) {
+  constexpr int most_warps = max_threads / 32;
+  __shared__ float squares[rows * passes * most_warps];
+  const Norm& norm = launch.norm;
+  const Span span(launch);
+  const std::uint32_t row_packs = norm.row_bytes / pack_bytes;
+  Pack* const output = packs_of(launch.output, 0);
+  std::uint32_t start = span.begin;
+#pragma unroll 1
+  do {
+    const auto for_each = [&](auto act) {
+#pragma unroll
+      for (int item = 0; item < rows * passes; ++item) {
+        const std::uint32_t column = item % passes * blockDim.x + threadIdx.x;
+        const std::uint32_t index = start + item / passes * row_packs + column;
+        act(item, column < row_packs && index < span.end, column, index);
+      }
+    };
+    const auto squares_of = [](int item) { return squares + item / passes * passes * most_warps; };
+    const auto load = [](bool wanted, const void* packs, std::uint32_t index) {
+      return wanted ? static_cast<const Pack*>(packs)[index] : Pack{};
+    };
+    Pack hidden[rows * passes];
+    Pack other[rows * passes];
+    Pack weights[passes];
+    for_each([&](int item, bool inside, std::uint32_t column, std::uint32_t index) {
+      hidden[item] = load(inside, sums(index), index);
+      other[item] = load(inside, norm.residual, index);
+      if (item < passes && passes < 4) weights[item] = load(inside, norm.weight, column);
+    });
+    for_each([&](int item, bool inside, std::uint32_t column, std::uint32_t index) {
+      hidden[item] = add_residual<type>(hidden[item], other[item], squares_of(item)[column / 32]);
+      if (passes == 4) weights[item] = load(inside, norm.weight, column);  // no registers before
+      if (inside) reinterpret_cast<Pack*>(norm.residual_output)[index] = hidden[item];
+    });
+    __syncthreads();
+    float scale = 0;
+    for_each([&](int item, bool inside, std::uint32_t /*column*/, std::uint32_t index) {
+      if (item % passes == 0) scale = scale_of<passes * most_warps>(norm, squares_of(item));
+      if (inside) output[index] = scaled<type>(hidden[item], weights[item % passes], scale);
+    });
+    start += rows * row_packs;
+    if (start >= span.end) return;
+    __syncthreads();
+  } while (rows * passes == 4);
 }
 
 }  // namespace muster::collectives

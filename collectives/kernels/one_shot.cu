@@ -120,8 +120,8 @@ const void* find_one_shot_kernel(muster_algorithm_t algorithm, int lsa_size) {
   });
 }
 
-const void* find_fused_kernel(int lsa_size) {
-  return for_team(lsa_size, [](auto most) -> void (*)(Launch, DeviceComm) {
+const void* find_one_shot_norm_kernel(int lsa_size) {
+  return for_team(lsa_size, [](auto most) -> KernelPointer {
     if constexpr (most.value != any_team) return one_shot_norm<most.value>;
     return nullptr;
   });
