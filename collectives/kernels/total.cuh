@@ -2,7 +2,7 @@
 // a result depend on neither the kernel nor the size of the message.
 //
 // The type and the operation are chosen at run time, by a branch that all threads take alike. That
-// keeps the library to one kernel for each algorithm.
+// keeps the library to few kernels.
 #pragma once
 
 #include <cuda_bf16.h>

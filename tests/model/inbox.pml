@@ -1,5 +1,5 @@
 /* The all-reduce's inbox, with one slot for each peer. Models collectives/kernels/inbox.cuh, and the
- * exchange of signatures in turn.cuh.
+ * exchange of signatures in doorbell.cuh.
  *
  * A launch is two CTAs. One exchanges signatures. The other sends a pack to every peer and takes
  * theirs, unless the launch has no use for the slot. Stores land at any time, and in order only

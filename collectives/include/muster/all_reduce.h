@@ -46,7 +46,7 @@ MUSTER_API const char* muster_all_reduce_last_error(void);
 typedef struct muster_all_reduce muster_all_reduce_t;
 
 /* Equal on all ranks, except for the timeout. `launch_bytes` is from 1 to 256 MiB. `max_ctas` is
- * from 2 to 256, of which one compares the ranks' calls; 0 gives at most 17 across LSA teams. */
+ * from 2 to 256; 0 gives at most 16 across LSA teams. */
 typedef struct muster_all_reduce_options_t {
   size_t struct_size;
   uint64_t timeout_ns; /* for each wait in a kernel */
@@ -124,7 +124,7 @@ typedef struct muster_all_reduce_crossings_t {
   size_t two_shot;           /* and then the staged one */
   size_t symmetric_one_shot; /* for symmetric inputs; then the pulling two-shot */
   size_t pull_two_shot;      /* and then one with barriers alone */
-  size_t fused; /* a one-shot or two-shot also does the norm; otherwise a second kernel does */
+  size_t fused; /* a one-shot also does the norm, if its rows are few and short enough */
 } muster_all_reduce_crossings_t;
 
 #define MUSTER_ALL_REDUCE_CROSSINGS_INITIALIZER \

@@ -27,7 +27,8 @@ MUSTER_DEVICE bool meets_at_once(const Lsa& lsa, const Coop& coop, std::uint32_t
     if (arrives) allowed = lsa.send(crew, state, order, {true, state.round, lanes}, plain);
     if (plain && has(order, Order::acquire)) lsa.prepare_to_watch();
     auto flags = lsa.roll(crew, state, order, plain);
-    bool met = glance(crew, flags, deadline, found.statistics);  // polls, and acquires
+    const bool eager = plain && !(arrives && has(order, Order::release));
+    bool met = glance(crew, flags, deadline, found.statistics, eager);  // polls, and acquires
     if (!arrives) allowed = crew.coop.present() == lanes && resumes(lsa, state);
     met &= allowed;
     found.set(met);

@@ -205,7 +205,11 @@ class MailboxProtocol {
                           Table statistics) const {
     Letter letters[Ranks::most] = {};
     Roll<Ranks> roll{*this, letters};
-    if (MUSTER_UNLIKELY(!glance(Alone{}, roll, deadline, statistics))) return false;
+    // A slow wait takes the senders in turn. Unless the peers poll for longer than that, it sends
+    // them into theirs, round after round.
+    constexpr int more_polls = Ranks::most > 2 ? 2 * (Ranks::most - 2) : 0;
+    if (MUSTER_UNLIKELY(!glance(Alone{}, roll, deadline, statistics, false, more_polls)))
+      return false;
     MUSTER_UNROLLED
     for (int sender = 0; sender < Ranks::most; ++sender) {
       if (holds(batch, sender)) visit(+sender, letters[sender].value());

@@ -41,8 +41,9 @@ class Deadline {
 
   MUSTER_DEVICE Timeout timeout() const { return timeout_; }
   MUSTER_DEVICE bool limited() const { return timeout_.limited(); }
-  /// About 10 us of them, unless the timeout is short.
-  MUSTER_DEVICE int polls_per_look() const { return timeout_.in_nanoseconds() < 100'000 ? 1 : 64; }
+  MUSTER_DEVICE int polls_per_look() const {
+    return timeout_.in_nanoseconds() < 100'000 ? 1 : unwatched_polls;
+  }
 
   MUSTER_DEVICE std::uint64_t elapsed() const {
     const std::uint64_t now = Machine::nanoseconds();
@@ -66,15 +67,22 @@ class Deadline {
 
 /// Whether the roll comes within so many polls. The `voters` poll in step, because a warp that
 /// diverges adds a tenth to a barrier's time, and all get the same answer. `come` is the thread's.
+/// An `eager` glance polls once more, first, without waiting for the loads that give `polls`.
 template <class Machine, class Voters, class Roll>
-MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, int polls, bool& come) {
-  bool late = true;
-  MUSTER_ROLLED
-  do {
+MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, int polls, bool& come,
+                          bool eager = false) {
+  const auto is_late = [&] {
     Machine::pause();
     come = roll.poll();
-    late = voters.any(!come);
-  } while (--polls > 0 && late);
+    return voters.any(!come);
+  };
+  bool late = !eager || is_late();
+  if (late) {
+    MUSTER_ROLLED
+    do {
+      late = is_late();
+    } while (--polls > 0 && late);
+  }
   if (roll.acquire) Machine::acquire_polled();
   if (MUSTER_UNLIKELY(roll.notice() != nullptr))
     late |= voters.any(!read_notice<Machine>(roll.notice()));
@@ -82,12 +90,13 @@ MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, int polls, bool& com
 }
 
 /// A shortcut's glance, which lasts until it is time to look at the clock, or to time the wait. The
-/// voters load `statistics` in step, where some other load hides that.
+/// voters load `statistics` in step, where a fence or some other load hides that, or else `eager`.
 template <class Machine, class Voters, class Roll>
 MUSTER_DEVICE bool glance(const Voters& voters, Roll& roll, const Deadline<Machine>& deadline,
-                          Table statistics) {
+                          Table statistics, bool eager = false, int more_polls = 0) {
   bool come = false;
-  return glance<Machine>(voters, roll, deadline.polls_per_look() - statistics.fewer_polls(), come);
+  const int polls = deadline.polls_per_look() + more_polls - statistics.fewer_polls();
+  return glance<Machine>(voters, roll, polls, come, eager);
 }
 
 /// What a shortcut's crew has found. To be counted, a round leaves by way of a second vote, so that

@@ -10,6 +10,11 @@
 
 namespace muster::detail {
 
+/// How many polls a wait makes before it looks at the clock: about 10 us of them on peer memory.
+inline constexpr int unwatched_polls = 64;
+/// The same while statistics are on. Ranks that arrive together may wait so long.
+inline constexpr int untimed_polls = 8;
+
 /// A set of barriers' table, as one word with its address and its last index. That is all that a
 /// wait loads, so booking waits for no memory. It holds a Head, Totals for each row, and then a
 /// Lateness for each rank and row, those of the unknown sender first.
@@ -46,10 +51,9 @@ struct Table {
 
   std::uint64_t bits;  ///< 0 while statistics are off
 
-  /// The top byte is what a shortcut takes off its 64 polls, in one instruction. The 8 that are
-  /// left take about 1 us on peer memory: ranks that arrive together may wait so long.
+  /// The top byte is what a shortcut takes off its polls, in one instruction.
   static Table of(const void* memory, std::uint32_t last_index) {
-    return {std::uint64_t{56} << address_bits | reinterpret_cast<std::uintptr_t>(memory) |
+    return {std::uint64_t{unwatched_polls - untimed_polls} << address_bits | reinterpret_cast<std::uintptr_t>(memory) |
             last_index};
   }
   MUSTER_HOST_DEVICE int fewer_polls() const { return static_cast<int>(bits >> address_bits); }

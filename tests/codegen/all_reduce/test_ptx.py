@@ -6,7 +6,9 @@ Usage: test_ptx.py FOLDER FILE.ptx, where the folder has what nvcc kept of the l
 import re
 import sys
 import unittest
+from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from ptx import Kernel, PathTest, read_kernels
@@ -28,6 +30,11 @@ ACQUIRE = "fence.acquire.sys"
 ANY_RELEASE = r"membar|fence\.(release|acq_rel|sc)|\S*\.(release|acq_rel)\."
 SEND = "st.relaxed.sys.global.b128"
 RECEIVE = "ld.relaxed.sys.global.b128"
+RING = "st.relaxed.sys.global.u64"
+HEAR = "ld.acquire.sys.global.u64"
+PACK_LOAD = r"ld\.\S*global\S*(v4|b128)"
+PUSHING = ("one_shot", "one_shot_norm", "two_shot")
+PULLING = ("pull_one_shot", "pull_two_shot")
 DEPENDENCIES = "griddepcontrol.wait"
 # The most ranks that a kernel serves with straight-line code; 0 is any number.
 TEAMS = (2, 4, 8, 0)
@@ -62,32 +69,48 @@ def kernel_named(name: str) -> Kernel:
     return kernel_in(PTX.read_text(), name)
 
 
+def inbox_kernels(*names: str) -> Iterator[tuple[str, Kernel]]:
+    for name, team in product(names, TEAMS):
+        if name != "one_shot_norm" or team != 0:
+            source = "two_shot" if "two_shot" in name else "one_shot"
+            yield f"{name}<{team}>", library_kernel(source, name, team)
+
+
 class Unfenced(PathTest):
     def test_pushing_kernels_have_no_fence(self) -> None:
-        for name in ("one_shot", "two_shot"):
-            for team in TEAMS:
-                with self.subTest(name=name, team=team):
-                    kernel = library_kernel("unfenced", name, team)
-                    self.assertTrue(kernel.find(SEND))
-                    self.assertEqual(kernel.opcodes(f"fence|{ANY_RELEASE}"), set())
+        for name, kernel in inbox_kernels(*PUSHING):
+            with self.subTest(name):
+                self.assertTrue(kernel.find(SEND))
+                self.assertEqual(kernel.opcodes(f"fence|{ANY_RELEASE}"), set())
 
-    def test_the_pulling_two_shot_releases_only_in_its_first_round(self) -> None:
-        for team in TEAMS:
-            with self.subTest(team=team):
-                kernel = library_kernel("unfenced", "pull_two_shot", team)
+    def test_the_pulling_two_shot_releases_only_before_its_doorbell(self) -> None:
+        for name, kernel in inbox_kernels("pull_two_shot"):
+            with self.subTest(name):
                 self.assertTrue(kernel.find(SEND) and kernel.find(ANY_RELEASE))
-                self.assertFalse(kernel.reached_from(kernel.find(SEND)) & kernel.find(ANY_RELEASE))
+                self.assertFalse(kernel.reached_from(kernel.find(RING)) & kernel.find(ANY_RELEASE))
 
-    def test_packs_move_as_whole_words_at_system_scope_after_earlier_kernels(self) -> None:
-        for name in ("one_shot", "two_shot", "pull_two_shot"):
-            for team in TEAMS:
-                with self.subTest(name=name, team=team):
-                    kernel = library_kernel("unfenced", name, team)
-                    self.assertEqual(kernel.opcodes(r"(ld|st)\..*b128"), {SEND, RECEIVE})
-                    self.assert_passes(kernel, {0}, DEPENDENCIES, r"(ld|st|atom)\.\S*global")
+    def test_packs_move_as_whole_words_at_system_scope(self) -> None:
+        for name, kernel in inbox_kernels(*PUSHING, *PULLING):
+            with self.subTest(name):
+                self.assertEqual(kernel.opcodes(r"(ld|st)\..*b128"), {SEND, RECEIVE})
+
+    def test_nothing_is_stored_and_no_pack_is_loaded_before_earlier_kernels_end(self) -> None:
+        for name, kernel in inbox_kernels(*PUSHING, *PULLING):
+            with self.subTest(name):
+                self.assert_passes(kernel, {0}, DEPENDENCIES, rf"st\.\S*global|{PACK_LOAD}|{HEAR}")
+
+    def test_the_next_kernel_starts_only_after_earlier_ones_end(self) -> None:
+        for name, kernel in inbox_kernels(*PUSHING, *PULLING):
+            with self.subTest(name):
+                self.assert_passes(kernel, {0}, DEPENDENCIES, "griddepcontrol.launch_dependents")
+
+    def test_inputs_are_pulled_after_the_doorbells_acquire_and_a_cta_sync(self) -> None:
+        for name, kernel in inbox_kernels(*PULLING):
+            with self.subTest(name):
+                self.assert_passes(kernel, kernel.find(HEAR), r"bar\.sync", PACK_LOAD)
 
     def test_the_mask_is_the_one_that_the_gpu_test_aims_at(self) -> None:
-        kernel = library_kernel("unfenced", "one_shot", 2)
+        kernel = library_kernel("one_shot", "one_shot", 2)
         operands = {kernel.instructions[position].operands[-1] for position in kernel.find("xor")}
         self.assertIn(str(INBOX_MASK - 2**32), operands)
 

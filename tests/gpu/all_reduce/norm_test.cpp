@@ -1,4 +1,7 @@
 // The all-reduce with a residual and RMSNorm.
+#include <chrono>
+#include <thread>
+
 #include "reference.hpp"
 #include "rig.hpp"
 
@@ -33,13 +36,14 @@ class NormProblem {
   }
 
   /// Expects the residual's output to be exact. That is in place wherever the message is.
-  std::vector<T> solve(const Layout& layout, AllReduceChoice choice) const {
+  std::vector<T> solve(const Layout& layout, AllReduceChoice choice, std::chrono::milliseconds lateness = {}) const {
     const Spot spot{false, layout.input.shift};
     const Guarded<T> residual(rig_, 2, spot, residual_);
     const Guarded<T> hidden = layout.output ? Guarded<T>(rig_, 3, spot, residual_) : residual;
     const Guarded<T> weight(rig_, 4, spot, weight_);
     const RmsNorm<T> norm{hidden_size_, residual.data(), hidden.data(), weight.data(), epsilon};
     std::vector<T> found = output_of(rig_, input_, layout, [&](const T* input, T* output) {
+      std::this_thread::sleep_for(lateness);
       rig_.reduce(rig_.rank.stream, input, output, input_.size(), norm, choice);
     });
     EXPECT_TRUE(same_bits(hidden.read(), hidden_)) << "in the residual's output";
@@ -105,10 +109,36 @@ TEST(AllReduceNorm, ARowHasTheSameBitsWhateverTheAlgorithmAndTheNumberOfRows) {
   });
 }
 
+TEST(AllReduceNorm, EachTeamThatHasKernelsOfItsOwnServesFewRowsAndMany) {
+  if (lsa_team_size() != 0) GTEST_SKIP() << "those kernels serve one LSA team";
+  for (const int size : {2, 4, 8}) {
+    run_ranks(size, [](const Rank& rank) {
+      const Rig rig(rank, mib, patient(mib, 4));
+      // A CTA has one row, two, and more than it keeps in registers.
+      for (const std::size_t rows : {3, 8, 19}) {
+        for (const std::size_t hidden_size : {2880, 5120, 12'288})
+          expect_normalized<__nv_bfloat16>(rig, hidden_size, rows, 0);
+        expect_normalized<__half>(rig, 4096, rows, 0);
+        expect_normalized<float>(rig, 2048, rows, 0);
+      }
+    });
+  }
+}
+
+TEST(AllReduceNorm, AFusedOneShotWaitsForALateRank) {
+  run_ranks(ranks, [](const Rank& rank) {
+    const Rig rig(rank, mib);
+    const NormProblem<__nv_bfloat16> problem(rig, 4096, 0, 3);
+    const auto lateness = std::chrono::milliseconds(rank.rank == 1 ? 20 : 0);
+    EXPECT_TRUE(problem.is_close(problem.solve({ordinary, ordinary}, {}, lateness)));
+  });
+}
+
 TEST(AllReduceNorm, AMessageOfSeveralLaunchesIsCutBetweenRows) {
   run_ranks(ranks, [](const Rank& rank) {
     const Rig rig(rank, 2 * mib, patient(mib));
     expect_normalized<__nv_bfloat16>(rig, 4099, 141, 0);
+    expect_normalized<__nv_bfloat16>(rig, 5120, 141, 0);
   });
 }
 

@@ -145,11 +145,12 @@ std::uint32_t awkward_word(int rank, std::size_t index) {
 
 TEST(AllReduce, CarriesTheWordsThatLookLikeAnEmptyInbox) {
   run_ranks(ranks, [](const Rank& rank) {
-    constexpr std::size_t count = 3001;
-    const Rig rig(rank, count * sizeof(float));
+    constexpr std::size_t whole_packs = 3008;  // which sums have kernels of their own for
+    const Rig rig(rank, whole_packs * sizeof(float));
     std::size_t offset = 0;  // so that a word left from one call is wrong in the next
     for_each_type_and_op([&]<class T>(T, Op op) {
       offset += 4;
+      const std::size_t count = op == Op::min ? whole_packs - 7 : whole_packs;
       const Problem<T> problem(rig, count, op, [&](int member, std::size_t index) {
         constexpr std::size_t in_word = 4 / sizeof(T);
         const std::uint32_t word = awkward_word(member, offset + index / in_word);

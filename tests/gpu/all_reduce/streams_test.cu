@@ -114,7 +114,9 @@ void expect_right_replays(bool overlap) {
       Layout layout = overlap ? Layout{ordinary, {}} : Layout{symmetric, {}};
       if (!layout.admits(algorithm)) layout = {symmetric, symmetric};
       SCOPED_TRACE(layout.describe({algorithm, 0}));
-      const Graph graph(rank, [&] { pipeline.enqueue_step(layout, algorithm, 4097, 1000); });
+      // Whole packs have kernels of their own. The delay outlasts their quick polls.
+      const int count = overlap ? 4096 : 4097;
+      const Graph graph(rank, [&] { pipeline.enqueue_step(layout, algorithm, count, 1500); });
       pipeline.replay(graph, 100);
       pipeline.expect_right_after(steps += 100);
     }

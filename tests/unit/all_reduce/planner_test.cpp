@@ -46,15 +46,78 @@ TEST(Planner, EachCrossingIsTheLastSizeOfItsAlgorithm) {
   EXPECT_EQ(chosen(four, symmetric(3004)), MUSTER_ALGORITHM_DIRECT);
 }
 
-TEST(Planner, OnlyThePushingAlgorithmsFuseANormAndOnlyUpToTheCrossing) {
-  Message message = ordinary(100);
-  EXPECT_FALSE(Planner::fuses(MUSTER_ALGORITHM_ONE_SHOT, message, crossings));
-  message.row_bytes = 4;
-  EXPECT_TRUE(Planner::fuses(MUSTER_ALGORITHM_ONE_SHOT, message, crossings));
-  EXPECT_TRUE(Planner::fuses(MUSTER_ALGORITHM_TWO_SHOT, message, crossings));
-  EXPECT_FALSE(Planner::fuses(MUSTER_ALGORITHM_STAGED, message, crossings));
-  message.bytes += 4;
-  EXPECT_FALSE(Planner::fuses(MUSTER_ALGORITHM_ONE_SHOT, message, crossings));
+Message rows(size_t count, size_t row_bytes) {
+  Message message = ordinary(count * row_bytes);
+  message.row_bytes = row_bytes;
+  return message;
+}
+
+TEST(Planner, AOneShotFusesANormWhereEachRowHasACtaAndEachPackAThread) {
+  const Planner planner({4, 1, false}, mib, 16);
+  const auto fuses = [&](const Message& message, size_t crossing = mib, int ctas = 0) {
+    return planner.fuses(MUSTER_ALGORITHM_ONE_SHOT, message, {.fused = crossing}, ctas);
+  };
+  EXPECT_TRUE(fuses(rows(15, 8 * kib)));
+  EXPECT_FALSE(fuses(rows(16, 8 * kib))) << "one CTA compares the signatures";
+  EXPECT_FALSE(fuses(rows(1, 8 * kib + 16)));
+  EXPECT_FALSE(fuses(rows(4, 4)));
+  EXPECT_FALSE(fuses(ordinary(kib)));
+  EXPECT_TRUE(fuses(rows(3, 16), 48));
+  EXPECT_FALSE(fuses(rows(3, 16), 47));
+  EXPECT_FALSE(fuses(rows(3, kib), mib, 2));
+}
+
+TEST(Planner, OfTheOthersOnlyTheStagedAlgorithmFusesAndOnlyRowsThatFillACta) {
+  const Planner planner({4, 1, false}, mib, 16);
+  for (int number = MUSTER_ALGORITHM_TWO_SHOT; number <= MUSTER_ALGORITHM_HIERARCHICAL; ++number) {
+    const auto algorithm = static_cast<muster_algorithm_t>(number);
+    for (const size_t row_bytes : {4 * kib, 4 * kib + 16, 8 * kib + 4, 16 * kib, 16 * kib + 16}) {
+      EXPECT_EQ(planner.fuses(algorithm, rows(1000, row_bytes), {.fused = SIZE_MAX}, 0),
+                algorithm == MUSTER_ALGORITHM_STAGED &&
+                    (row_bytes == 4 * kib + 16 || row_bytes == 16 * kib));
+    }
+  }
+}
+
+TEST(Planner, ANormsOwnKernelHasThreadsForAWholeRow) {
+  const Planner planner({4, 1, false}, mib, 16);
+  for (size_t row_bytes = 16; row_bytes <= 32 * kib; row_bytes += 16) {
+    for (const size_t count : {1, 16, 17, 1000}) {
+      const Message message = rows(count, row_bytes);
+      const Shape shape = planner.next_norm_launch(message, message.bytes);
+      const NormShape norm = Planner::norm_shape(message, shape);
+      ASSERT_GE(size_t{norm.passes} * shape.threads * pack_bytes, row_bytes);
+      ASSERT_GE(size_t{norm.rows} * shape.ctas, count);
+      ASSERT_LE(shape.ctas * shape.threads, 16 * max_threads);
+    }
+  }
+}
+
+TEST(Planner, ByDefaultThreadsHaveOnePackEachInTheKernelsWithAnInbox) {
+  for (const int ranks : {2, 4, 8}) {
+    for (const int max_ctas : {2, 16, 33, 132}) {
+      const Planner planner({ranks, 1, false}, 8 * mib, max_ctas);
+      for (size_t bytes = 16; bytes <= 8 * mib; bytes = (bytes + bytes / 8 + 15) / 16 * 16) {
+        for (const Message& message : {ordinary(bytes), symmetric(bytes, false)}) {
+          const muster_algorithm_t algorithm = planner.choose(message, planner.default_crossings());
+          const Shape shape = planner.next_launch(algorithm, message, bytes, 0, inbox_threads(ranks));
+          ASSERT_TRUE(Planner::is_usual(algorithm, shape))
+              << name(algorithm) << " of " << bytes << " on " << ranks << " with " << max_ctas;
+        }
+      }
+    }
+  }
+}
+
+TEST(Planner, APullingTwoShotPushesWhereARankWouldSendNothing) {
+  const Planner planner({4, 1, false}, mib, 16);
+  const auto serving = [&](size_t bytes) {
+    constexpr auto algorithm = MUSTER_ALGORITHM_PULL_TWO_SHOT;
+    return planner.serving(algorithm, planner.next_launch(algorithm, symmetric(bytes), bytes, 0, 512));
+  };
+  EXPECT_EQ(serving(0), MUSTER_ALGORITHM_TWO_SHOT);
+  EXPECT_EQ(serving(384), MUSTER_ALGORITHM_TWO_SHOT);
+  EXPECT_EQ(serving(388), MUSTER_ALGORITHM_PULL_TWO_SHOT);
 }
 
 TEST(Planner, ASecondShotOrTheSwitchServesOnlyWhereItSavesTraffic) {
@@ -84,8 +147,8 @@ TEST(Planner, WhatCannotBeDoneIsRefusedWithItsCause) {
   constexpr Topology four{4, 1, false};
   EXPECT_THAT([&] { Planner(four, mib - 1, 16); }, refused("launch_bytes is 1048575"));
   EXPECT_THAT([&] { Planner(four, 257 * mib, 16); }, refused("from 1 to 256 MiB"));
-  EXPECT_THAT([&] { Planner(four, mib, 0); }, refused("max_ctas is 1"));
-  EXPECT_THAT([&] { Planner(four, mib, 256); }, refused("max_ctas is 257"));
+  EXPECT_THAT([&] { Planner(four, mib, 1); }, refused("max_ctas is 1"));
+  EXPECT_THAT([&] { Planner(four, mib, 257); }, refused("max_ctas is 257"));
 
   const auto expect_objection = [](const Topology& topology, muster_algorithm_t algorithm,
                                    const Message& message, const char* cause) {
@@ -109,7 +172,7 @@ TEST(Planner, WhatCannotBeDoneIsRefusedWithItsCause) {
 struct Trial {
   Topology topology;
   size_t launch_bytes;
-  int data_ctas;
+  int max_ctas;
   Message message;
 
   explicit Trial(std::mt19937_64& random) {
@@ -118,7 +181,7 @@ struct Trial {
     topology = {static_cast<int>(up_to(coin() ? 8 : 72)),
                 coin() ? 1 : static_cast<int>(up_to(coin() ? 5 : 128)), coin()};
     launch_bytes = coin() ? mib << random() % 9 : mib + random() % (8 * mib);
-    data_ctas = static_cast<int>(up_to(most_ctas));
+    max_ctas = 1 + static_cast<int>(up_to(most_ctas - 1));
     message.type = static_cast<muster_type_t>(random() % 4);
     message.op = static_cast<muster_op_t>(random() % 3);
     const bool fused = message.type != MUSTER_TYPE_INT32 && coin();
@@ -136,7 +199,7 @@ struct Trial {
     return testing::Message() << name(algorithm) << " of " << message.bytes << " bytes of type "
                               << message.type << " in rows of " << message.row_bytes << ", on "
                               << topology.teams << " teams of " << topology.lsa_size << " with "
-                              << data_ctas << " CTAs and launches of " << launch_bytes;
+                              << max_ctas << " CTAs and launches of " << launch_bytes;
   }
 };
 
@@ -157,6 +220,8 @@ struct Reach {
                algorithm == MUSTER_ALGORITHM_PULL_TWO_SHOT) {
       const size_t totals = (2 * last + 1) * ranks * shape.slice;
       inbox = totals + packs - last * shape.span;
+    } else if (algorithm == MUSTER_ALGORITHM_PULL_ONE_SHOT) {
+      inbox = ranks * shape.ctas;
     } else if (algorithm == MUSTER_ALGORITHM_STAGED) {
       staging = packs;
     } else if (algorithm == MUSTER_ALGORITHM_HIERARCHICAL) {
@@ -181,7 +246,7 @@ void expect_sound(const Trial& trial, const Scratch& scratch, muster_algorithm_t
     ASSERT_TRUE(shape.ctas == 1 || size_t{shape.span} * pack_bytes % row == 0);
   }
   const Reach reach(trial, algorithm, shape);
-  ASSERT_LE(reach.inbox + trial.topology.lsa_size, scratch.inbox_packs);  // and the signatures
+  ASSERT_LE(reach.inbox, scratch.inbox_packs);
   ASSERT_LE(reach.staging * pack_bytes, scratch.staging_bytes);
 }
 
@@ -201,7 +266,8 @@ void expect_launches_to_cover(const Trial& trial, const Planner& planner,
     ASSERT_TRUE(shape.bytes <= left && (shape.bytes > 0 || left == 0));
     left -= shape.bytes;
     ASSERT_TRUE(left == 0 || shape.bytes % pack_bytes == 0);
-    ASSERT_LE(static_cast<int>(shape.ctas), ctas != 0 ? ctas : trial.data_ctas);
+    ASSERT_TRUE(ctas == 0 || static_cast<int>(shape.ctas) <= ctas);
+    ASSERT_LE(static_cast<int>(shape.ctas) + pushes(planner.serving(algorithm, shape)), trial.max_ctas);
     ASSERT_TRUE(shape.threads >= 32 && shape.threads <= threads && shape.threads % 32 == 0);
     ASSERT_NO_FATAL_FAILURE(expect_sound(trial, planner.scratch(), algorithm, shape));
   } while (left != 0);
@@ -211,7 +277,7 @@ TEST(Planner, LaunchesCoverTheMessageInWholeRowsAndStayWithinTheScratchMemory) {
   std::mt19937_64 random(1);
   for (int number = 0; number < 20'000; ++number) {
     const Trial trial(random);
-    const Planner planner(trial.topology, trial.launch_bytes, trial.data_ctas);
+    const Planner planner(trial.topology, trial.launch_bytes, trial.max_ctas);
     const auto given = static_cast<muster_algorithm_t>(1 + random() % 8);
     const muster_algorithm_t algorithm =
         planner.objection(given, trial.message) == nullptr
@@ -219,7 +285,7 @@ TEST(Planner, LaunchesCoverTheMessageInWholeRowsAndStayWithinTheScratchMemory) {
             : planner.choose(trial.message, planner.default_crossings());
     SCOPED_TRACE(trial.describe(algorithm));
     ASSERT_EQ(planner.objection(algorithm, trial.message), nullptr);
-    const auto ctas = static_cast<int>(number % 2 == 0 ? 0 : 1 + random() % trial.data_ctas);
+    const auto ctas = static_cast<int>(number % 2 == 0 ? 0 : 1 + random() % planner.data_ctas());
     ASSERT_NO_FATAL_FAILURE(
         expect_launches_to_cover(trial, planner, algorithm, ctas, number % 3 == 0 ? 384 : 512));
   }
@@ -230,10 +296,10 @@ TEST(Planner, ThePartsOfTheScratchMemoryAreAlignedAndApart) {
   for (int number = 0; number < 2000; ++number) {
     const Trial trial(random);
     SCOPED_TRACE(trial.describe(MUSTER_ALGORITHM_AUTOMATIC));
-    const Scratch scratch = Planner(trial.topology, trial.launch_bytes, trial.data_ctas).scratch();
+    const Scratch scratch = Planner(trial.topology, trial.launch_bytes, trial.max_ctas).scratch();
     const size_t inbox_half = scratch.inbox_packs * (pack_bytes + sizeof(std::uint32_t));
-    ASSERT_GE(scratch.inbox, sizeof(Ledger));
-    ASSERT_GE(scratch.inbox_packs, trial.topology.lsa_size);  // for the signatures
+    ASSERT_GE(scratch.doorbells, sizeof(Ledger));
+    ASSERT_GE(scratch.inbox, scratch.doorbells + 2 * sizeof(std::uint64_t) * trial.topology.lsa_size);
     ASSERT_GE(scratch.staging, scratch.inbox + 2 * inbox_half);
     ASSERT_GE(scratch.bytes, scratch.staging + 2 * scratch.staging_bytes);
     ASSERT_LE(scratch.bytes, 8 * trial.launch_bytes + 16 * kib);

@@ -37,7 +37,7 @@ class Crossings(NamedTuple):
     pull_two_shot: int
     """And then one with barriers alone."""
     fused: int
-    """A norm runs in the kernel that reduces; beyond this, in a kernel of its own."""
+    """A one-shot also does the norm, if its rows are few and short enough."""
 
 
 class _Array(NamedTuple):
