@@ -84,10 +84,10 @@ struct Launch {
   std::uint32_t* failure;  ///< in host memory: the first cause, and then the first `broken`
 };
 
-/// Every instruction of a small kernel adds to its time. So teams of 2, 4 and 8 have kernels for the
-/// usual call alone: a floating-point sum of whole, aligned packs, of which each thread sends at most
-/// one to a peer. Those for any_team serve every call, and keep the same protocol. `algorithm` is
-/// not automatic.
+/// Every instruction of a small kernel adds to its time. So teams of 2, 4 and 8 have kernels for
+/// the usual call alone: a floating-point sum of whole, aligned packs, of which each thread sends
+/// at most one to a peer. Those for any_team serve every call, and keep the same protocol.
+/// `algorithm` is not automatic.
 const void* find_kernel(muster_algorithm_t algorithm, int lsa_size);
 /// For the usual call with a norm, where Planner::fuses() says so. Null if there is none.
 const void* find_fused_kernel(muster_algorithm_t algorithm, int lsa_size);

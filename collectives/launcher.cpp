@@ -109,14 +109,16 @@ muster_algorithm_t muster_all_reduce::choose(const Call& call) const {
 bool muster_all_reduce::fuses(const Call& call, muster_algorithm_t algorithm) const {
   Crossings crossings = crossings_;
   if (call.fuses) crossings.fused = *call.fuses ? SIZE_MAX : 0;
-  return setup_.kernels.at(algorithm).fused != nullptr && planner_.fuses(algorithm, call.message(), crossings, call.ctas);
+  return setup_.kernels.at(algorithm).fused != nullptr &&
+         planner_.fuses(algorithm, call.message(), crossings, call.ctas);
 }
 
 Shape muster_all_reduce::next_launch(const Call& call, muster_algorithm_t algorithm,
                                      std::size_t skipped) const {
   Message message = call.message();
   if (fuses(call, algorithm))
-    return planner_.next_launch(algorithm, message, message.bytes - skipped, call.ctas, max_threads);
+    return planner_.next_launch(algorithm, message, message.bytes - skipped, call.ctas,
+                                max_threads);
   message.row_bytes = 0;
   return planner_.next_launch(algorithm, message, call.input.bytes - skipped, call.ctas,
                               setup_.kernels.at(algorithm).most_threads);
@@ -158,7 +160,8 @@ void muster_all_reduce::enqueue(const Call& call, cudaStream_t stream) {
   if (fused || call.weight.bytes == 0) return;
   for (done = 0; done < call.input.bytes;) {
     const Shape shape = planner_.next_norm_launch(call.message(), call.input.bytes - done);
-    const NormShape rows = call.is_usual() ? Planner::norm_shape(call.message(), shape) : NormShape{};
+    const NormShape rows =
+        call.is_usual() ? Planner::norm_shape(call.message(), shape) : NormShape{};
     start(find_norm_kernel(call.type, rows), part_of(call, shape, done, true), shape.ctas,
           shape.threads, stream);
     done += shape.bytes;
@@ -179,18 +182,18 @@ Launch muster_all_reduce::part_of(const Call& call, const Shape& shape, std::siz
   launch.slice = shape.slice;
   if (!with_norm) return launch;
   const auto row_bytes = static_cast<std::uint32_t>(call.weight.bytes);
-  launch.norm = {
-      .residual = call.residual.memory.own + skipped,
-      .residual_output = call.residual_output.memory.own + skipped,
-      .weight = call.weight.memory.own,
-      .row_bytes = row_bytes,
-      .epsilon = call.epsilon,
-      .reciprocal_elements = static_cast<float>(size_of(call.type)) / static_cast<float>(row_bytes)};
+  launch.norm = {.residual = call.residual.memory.own + skipped,
+                 .residual_output = call.residual_output.memory.own + skipped,
+                 .weight = call.weight.memory.own,
+                 .row_bytes = row_bytes,
+                 .epsilon = call.epsilon,
+                 .reciprocal_elements =
+                     static_cast<float>(size_of(call.type)) / static_cast<float>(row_bytes)};
   return launch;
 }
 
-void muster_all_reduce::start(const void* kernel, Launch launch,
-                              std::uint32_t ctas, std::uint32_t threads, cudaStream_t stream) {
+void muster_all_reduce::start(const void* kernel, Launch launch, std::uint32_t ctas,
+                              std::uint32_t threads, cudaStream_t stream) {
   cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
   overlap.val.programmaticStreamSerializationAllowed = 1;
   const bool overlaps = setup_.options.dependent_launch != 0 && setup_.has_sm90_code;
@@ -200,9 +203,7 @@ void muster_all_reduce::start(const void* kernel, Launch launch,
                                 .attrs = &overlap,
                                 .numAttrs = overlaps ? 1U : 0U};
   std::array<void*, 2> arguments{&launch, &device_comm_};
-  check(
-      cudaLaunchKernelExC(&grid, kernel, arguments.data()),
-      "launch a kernel");
+  check(cudaLaunchKernelExC(&grid, kernel, arguments.data()), "launch a kernel");
 }
 
 Status muster_all_reduce::status() const {

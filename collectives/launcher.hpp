@@ -41,8 +41,8 @@ struct muster_all_reduce {
   muster::collectives::Launch part_of(const muster::collectives::Call& call,
                                       const muster::collectives::Shape& shape, std::size_t skipped,
                                       bool with_norm) const;
-  void start(const void* kernel, muster::collectives::Launch launch, std::uint32_t ctas, std::uint32_t threads,
-             cudaStream_t stream);
+  void start(const void* kernel, muster::collectives::Launch launch, std::uint32_t ctas,
+             std::uint32_t threads, cudaStream_t stream);
 
   using Barriers = std::unique_ptr<muster_barriers_t, decltype(&muster_barriers_release)>;
 

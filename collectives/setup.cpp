@@ -36,7 +36,8 @@ void load_kernels(Setup& setup) {
     setup.has_sm90_code = attributes.ptxVersion >= 90;
     return static_cast<std::uint32_t>(attributes.maxThreadsPerBlock);
   };
-  for (const muster_type_t type : {MUSTER_TYPE_FLOAT32, MUSTER_TYPE_FLOAT16, MUSTER_TYPE_BFLOAT16}) {
+  for (const muster_type_t type :
+       {MUSTER_TYPE_FLOAT32, MUSTER_TYPE_FLOAT16, MUSTER_TYPE_BFLOAT16}) {
     for (const NormShape shape : {NormShape{}, {1, 1}, {1, 2}, {1, 4}, {2, 1}, {2, 2}, {4, 1}})
       load(find_norm_kernel(type, shape));
   }
@@ -93,8 +94,8 @@ Setup Setup::agree(muster_comm_t* comm, const muster_all_reduce_options_t* optio
   };
   setup.topology.multimem = least(multimem) != 0;
   if (setup.options.max_ctas == 0) {
-    setup.options.max_ctas = std::clamp(
-        least(sms), 2, setup.topology.teams > 1 ? ctas_across_teams : int{most_ctas});
+    setup.options.max_ctas =
+        std::clamp(least(sms), 2, setup.topology.teams > 1 ? ctas_across_teams : int{most_ctas});
   }
   return setup;
 }

@@ -120,10 +120,9 @@ __global__ void __launch_bounds__(max_threads, 1)
       const std::uint32_t piece_end = min(begin + packs_per_put, end);
       if (flight == 0) {
         pull_totals(launch, ranks, inputs, own + begin, own + piece_end,
-                       [&](std::uint32_t index, const Total& total) {
-                         rail.store(rail.outgoing.local() + rail.width * (index - own),
-                                    total.wide());
-                       });
+                    [&](std::uint32_t index, const Total& total) {
+                      rail.store(rail.outgoing.local() + rail.width * (index - own), total.wide());
+                    });
       }
       ok = succeeded(launch, put_to_rail(comm, context, rail, flight == 1, begin, piece_end));
     }

@@ -58,8 +58,8 @@ class Inbox {
     return pack.x > escape;
   }
 
-  /// Polls for the ranks `first + i` that `wanted` admits, whose slots lie `step` apart from `slot`.
-  /// If all come soon and have no rare word, it takes their packs into `packs[i]`.
+  /// Polls for the ranks `first + i` that `wanted` admits, whose slots lie `step` apart from
+  /// `slot`. If all come soon and have no rare word, it takes their packs into `packs[i]`.
   template <int batch, class Wanted>
   INLINE bool take_soon(int first, std::uint32_t slot, std::uint32_t step, Wanted wanted,
                         Pack (&packs)[batch]) const {

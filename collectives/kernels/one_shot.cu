@@ -116,7 +116,8 @@ ALL_REDUCE_KERNEL(pull_one_shot, max_threads) {
 
 const void* find_one_shot_kernel(muster_algorithm_t algorithm, int lsa_size) {
   return for_team(lsa_size, [&](auto most) {
-    return algorithm == MUSTER_ALGORITHM_ONE_SHOT ? one_shot<most.value> : pull_one_shot<most.value>;
+    return algorithm == MUSTER_ALGORITHM_ONE_SHOT ? one_shot<most.value>
+                                                  : pull_one_shot<most.value>;
   });
 }
 

@@ -32,8 +32,9 @@ ASIDE void give_up(const Launch& launch, const DeviceComm& comm, std::uint64_t o
                                    : check_peers(Thread{}, comm));
 }
 
-/// Fetches the first bytes of a parameter into both of the caches that serve constants: one for fixed
-/// addresses, and one for computed ones. It pays where the kernel before this one runs long enough.
+/// Fetches the first bytes of a parameter into both of the caches that serve constants: one for
+/// fixed addresses, and one for computed ones. It pays where the kernel before this one runs long
+/// enough.
 template <class Parameter>
 INLINE void prefetch(const Parameter& parameter, int bytes) {
   const auto* words = reinterpret_cast<const std::uint32_t*>(&parameter);

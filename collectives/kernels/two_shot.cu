@@ -146,7 +146,8 @@ ALL_REDUCE_KERNEL(pull_two_shot, inbox_threads(most)) {
 
 const void* find_two_shot_kernel(muster_algorithm_t algorithm, int lsa_size) {
   return for_team(lsa_size, [&](auto most) {
-    return algorithm == MUSTER_ALGORITHM_TWO_SHOT ? two_shot<most.value> : pull_two_shot<most.value>;
+    return algorithm == MUSTER_ALGORITHM_TWO_SHOT ? two_shot<most.value>
+                                                  : pull_two_shot<most.value>;
   });
 }
 

@@ -22,12 +22,17 @@ MUSTER_DEVICE bool meets_at_once(const Lsa& lsa, const Coop& coop, std::uint32_t
   Finding found;
   const Ballot<Coop> ballot(coop);  // brings every thread's writes under the crew's release
   if (lanes != 0) {
-    State state = lsa.load();
-    found.statistics = lsa.inner().site.statistics.template read<typename Lsa::Machine>();
-    if (arrives) allowed = lsa.send(crew, state, order, {true, state.round, lanes}, plain);
-    if (plain && has(order, Order::acquire)) lsa.prepare_to_watch();
-    auto flags = lsa.roll(crew, state, order, plain);
+    // Preparing to watch waits for earlier loads. Those that no release hides come after it.
+    const bool watches = plain && has(order, Order::acquire);
     const bool eager = plain && !(arrives && has(order, Order::release));
+    const Switch statistics = lsa.inner().site.statistics;
+    if (watches && !arrives) lsa.prepare_to_watch();
+    State state = lsa.load();
+    if (!eager) found.statistics = statistics.read<typename Lsa::Machine>();
+    if (arrives) allowed = lsa.send(crew, state, order, {true, state.round, lanes}, plain);
+    if (watches && arrives) lsa.prepare_to_watch();
+    if (eager) found.statistics = statistics.read<typename Lsa::Machine>();
+    auto flags = lsa.roll(crew, state, order, plain);
     bool met = glance(crew, flags, deadline, found.statistics, eager);  // polls, and acquires
     if (!arrives) allowed = crew.coop.present() == lanes && resumes(lsa, state);
     met &= allowed;

@@ -53,8 +53,8 @@ struct Table {
 
   /// The top byte is what a shortcut takes off its polls, in one instruction.
   static Table of(const void* memory, std::uint32_t last_index) {
-    return {std::uint64_t{unwatched_polls - untimed_polls} << address_bits | reinterpret_cast<std::uintptr_t>(memory) |
-            last_index};
+    return {std::uint64_t{unwatched_polls - untimed_polls} << address_bits |
+            reinterpret_cast<std::uintptr_t>(memory) | last_index};
   }
   MUSTER_HOST_DEVICE int fewer_polls() const { return static_cast<int>(bits >> address_bits); }
   MUSTER_HOST_DEVICE bool is_on() const { return fewer_polls() != 0; }

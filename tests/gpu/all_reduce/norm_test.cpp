@@ -36,7 +36,8 @@ class NormProblem {
   }
 
   /// Expects the residual's output to be exact. That is in place wherever the message is.
-  std::vector<T> solve(const Layout& layout, AllReduceChoice choice, std::chrono::milliseconds lateness = {}) const {
+  std::vector<T> solve(const Layout& layout, AllReduceChoice choice,
+                       std::chrono::milliseconds lateness = {}) const {
     const Spot spot{false, layout.input.shift};
     const Guarded<T> residual(rig_, 2, spot, residual_);
     const Guarded<T> hidden = layout.output ? Guarded<T>(rig_, 3, spot, residual_) : residual;

@@ -100,7 +100,8 @@ TEST(Planner, ByDefaultThreadsHaveOnePackEachInTheKernelsWithAnInbox) {
       for (size_t bytes = 16; bytes <= 8 * mib; bytes = (bytes + bytes / 8 + 15) / 16 * 16) {
         for (const Message& message : {ordinary(bytes), symmetric(bytes, false)}) {
           const muster_algorithm_t algorithm = planner.choose(message, planner.default_crossings());
-          const Shape shape = planner.next_launch(algorithm, message, bytes, 0, inbox_threads(ranks));
+          const Shape shape =
+              planner.next_launch(algorithm, message, bytes, 0, inbox_threads(ranks));
           ASSERT_TRUE(Planner::is_usual(algorithm, shape))
               << name(algorithm) << " of " << bytes << " on " << ranks << " with " << max_ctas;
         }
@@ -113,7 +114,8 @@ TEST(Planner, APullingTwoShotPushesWhereARankWouldSendNothing) {
   const Planner planner({4, 1, false}, mib, 16);
   const auto serving = [&](size_t bytes) {
     constexpr auto algorithm = MUSTER_ALGORITHM_PULL_TWO_SHOT;
-    return planner.serving(algorithm, planner.next_launch(algorithm, symmetric(bytes), bytes, 0, 512));
+    return planner.serving(algorithm,
+                           planner.next_launch(algorithm, symmetric(bytes), bytes, 0, 512));
   };
   EXPECT_EQ(serving(0), MUSTER_ALGORITHM_TWO_SHOT);
   EXPECT_EQ(serving(384), MUSTER_ALGORITHM_TWO_SHOT);
@@ -267,7 +269,8 @@ void expect_launches_to_cover(const Trial& trial, const Planner& planner,
     left -= shape.bytes;
     ASSERT_TRUE(left == 0 || shape.bytes % pack_bytes == 0);
     ASSERT_TRUE(ctas == 0 || static_cast<int>(shape.ctas) <= ctas);
-    ASSERT_LE(static_cast<int>(shape.ctas) + pushes(planner.serving(algorithm, shape)), trial.max_ctas);
+    ASSERT_LE(static_cast<int>(shape.ctas) + pushes(planner.serving(algorithm, shape)),
+              trial.max_ctas);
     ASSERT_TRUE(shape.threads >= 32 && shape.threads <= threads && shape.threads % 32 == 0);
     ASSERT_NO_FATAL_FAILURE(expect_sound(trial, planner.scratch(), algorithm, shape));
   } while (left != 0);
@@ -299,7 +302,8 @@ TEST(Planner, ThePartsOfTheScratchMemoryAreAlignedAndApart) {
     const Scratch scratch = Planner(trial.topology, trial.launch_bytes, trial.max_ctas).scratch();
     const size_t inbox_half = scratch.inbox_packs * (pack_bytes + sizeof(std::uint32_t));
     ASSERT_GE(scratch.doorbells, sizeof(Ledger));
-    ASSERT_GE(scratch.inbox, scratch.doorbells + 2 * sizeof(std::uint64_t) * trial.topology.lsa_size);
+    ASSERT_GE(scratch.inbox,
+              scratch.doorbells + 2 * sizeof(std::uint64_t) * trial.topology.lsa_size);
     ASSERT_GE(scratch.staging, scratch.inbox + 2 * inbox_half);
     ASSERT_GE(scratch.bytes, scratch.staging + 2 * scratch.staging_bytes);
     ASSERT_LE(scratch.bytes, 8 * trial.launch_bytes + 16 * kib);
