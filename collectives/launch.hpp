@@ -22,7 +22,8 @@ inline constexpr int few_teams = 3;
 /// In place of the number of ranks that a kernel is compiled for.
 inline constexpr int any_team = 0;
 
-/// Of a kernel with an inbox. Fewer have more registers, which eight packs in flight need.
+/// Of the plain one-shot and the two-shots. Fewer have more registers, which eight packs in flight
+/// need.
 constexpr std::uint32_t inbox_threads(int lsa_size) { return lsa_size == 8 ? 384 : max_threads; }
 
 /// Counts a rank's launches: see Turn.
@@ -60,9 +61,9 @@ struct Launch {
   // Each cache line that a kernel reads adds to its time. A one-shot's data needs only these two.
   Mirrored input;
   Mirrored output;
-  std::uint32_t packs;  ///< the last may be only a part of one
-  std::uint32_t span;   ///< with a norm, whole rows
-  std::uint32_t slice;  ///< of a span, for each rank of the LSA team, rounded up
+  std::uint32_t packs;       ///< the last may be only a part of one
+  std::uint32_t span;        ///< with a norm, whole rows
+  std::uint32_t spare_ctas;  ///< 1 where the first only compares the ranks' calls, or 0
   muster_type_t type;
   int lsa_rank;
   std::uint32_t unit;  ///< see Turn
@@ -72,6 +73,7 @@ struct Launch {
   InboxMemory inbox;
   Ledger* ledger;
 
+  std::uint32_t slice;  ///< of a span, for each rank of the LSA team, rounded up
   Norm norm;
   std::uint64_t* doorbells;
   std::uint64_t signature;  ///< a hash of all that the ranks must agree on

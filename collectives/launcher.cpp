@@ -148,10 +148,10 @@ void muster_all_reduce::enqueue(const Call& call, cudaStream_t stream) {
     launch.unit = unit_of(sequence_);
     launch.inverse_unit = inverse_of(launch.unit);
     const muster_algorithm_t serving = planner_.serving(algorithm, shape);
+    launch.spare_ctas = pushes(serving) ? 1 : 0;
     const Kernel& kernel = setup_.kernels.at(serving);
     const bool usual = call.is_usual() && Planner::is_usual(serving, shape);
-    start(fused ? kernel.fused : kernel.for_call(usual), launch,
-          shape.ctas + (pushes(serving) ? 1 : 0),
+    start(fused ? kernel.fused : kernel.for_call(usual), launch, shape.ctas + launch.spare_ctas,
           fused ? shape.threads : std::min(shape.threads, kernel.most_threads), stream);
     ++sequence_;
     done += shape.bytes;

@@ -37,7 +37,7 @@ struct Scratch {
   std::size_t bytes;
 };
 
-/// One launch, but for a pushing algorithm's last CTA, which compares signatures.
+/// One launch, but for a pushing algorithm's first CTA, which compares signatures.
 struct Shape {
   std::uint32_t bytes;
   std::uint32_t ctas;

@@ -1,6 +1,6 @@
 // How ranks learn that their peers have begun a launch, and that their calls are equal.
 //
-// A rank's last CTA stores one word on each rank of its LSA team: the call's signature, above a
+// A rank's first CTA stores one word on each rank of its LSA team: the call's signature, above a
 // count of launches. Launches take two words by turns, since a peer may be one launch ahead.
 #pragma once
 
@@ -15,9 +15,10 @@ namespace muster::collectives {
 /// peers into it, launch after launch.
 inline constexpr int brief_polls = 2048;
 
-INLINE bool is_last_cta() { return blockIdx.x == gridDim.x - 1; }
+/// It starts before the others, so a grid that is not resident all at once still drains.
+INLINE bool is_first_cta() { return blockIdx.x == 0; }
 
-INLINE bool is_timed(const DeviceComm& comm) { return is_last_cta() && statistics_enabled(comm); }
+INLINE bool is_timed(const DeviceComm& comm) { return is_first_cta() && statistics_enabled(comm); }
 
 /// For a CTA's first warp.
 template <class Team>
@@ -40,14 +41,17 @@ class Doorbell {
 
   /// Whether every rank has rung for this same call. If so, it acquires. A mismatch is reported,
   /// which ends the other CTAs' waits. This is the wait that statistics show, if it is `timed`.
-  INLINE bool hear(bool timed) const {
+  /// If it `watches`, it also fails where some rank had failed by its last poll.
+  INLINE bool hear(bool timed, bool watches = false) const {
+    timed = __any_sync(~0U, timed) != 0;
     return for_each_rank([&](int rank) {
       const std::uint64_t* const bell = bell_of(rank);
       int polls = timed ? even_polls : brief_polls;
       bool late = true;
 #pragma unroll 1
       do {
-        late = __any_sync(~0U, load(bell) != word()) != 0;
+        const Status known = watches ? known_failure(comm_) : Status{};
+        late = __any_sync(~0U, load(bell) != word() || !known) != 0;
       } while (late && --polls > 0);
       if (UNLIKELY(late))
         return await(launch_, comm_, bell, word(), rank, threadIdx.x != 0 || turn_.is_free());
@@ -95,7 +99,7 @@ class Doorbell {
     const auto has_come = [&] { return (found = load(bell)) % counts == wanted % counts; };
     const int sender = comm.rank() - comm.lsa_rank() + rank;
     if (!succeeded(launch,
-                   wait_until(Warp{}, comm, has_come, {launch.timeout, sender, 0, is_last_cta()})))
+                   wait_until(Warp{}, comm, has_come, {launch.timeout, sender, 0, is_first_cta()})))
       return false;
     if (found != wanted) give_up(launch, comm, found);
     return __all_sync(~0U, found == wanted) != 0;
@@ -108,7 +112,7 @@ class Doorbell {
   std::uint32_t number_;
 };
 
-/// All that the last CTA of a pushing kernel does, so it costs the others no flight.
+/// All that the first CTA of a pushing kernel does, so it costs the others no flight.
 ///
 /// A launch therefore ends only once every peer has begun it, and so has ended the one before.
 template <class Team>
@@ -129,18 +133,19 @@ INLINE void compare_signatures(const Launch& launch, const DeviceComm& comm, con
 /// Collective, in place of ask() and granted(): whether the CTA has its turn, and may read the
 /// peers' symmetric inputs. `timed` is is_timed(), from before the Turn.
 ///
-/// It rings before it knows of its turn. So no peer must be able to end the launch without hearing
-/// more from this rank.
+/// It rings once the launch's number is its own, before it knows of its turn. So no peer must be
+/// able to end the launch without hearing more from this rank.
 template <class Team>
 INLINE bool may_pull(const Launch& launch, const DeviceComm& comm, const Team& ranks, Turn& turn,
-                     bool timed) {
+                     bool timed, bool watches = false) {
   const Doorbell doorbell(launch, comm, ranks, turn);
-  if (threadIdx.x < 32 && is_last_cta()) {
+  if (threadIdx.x < 32 && is_first_cta() && __all_sync(~0U, threadIdx.x != 0 || turn.is_alone())) {
     if (UNLIKELY(launch.order == Order::acq_rel)) __threadfence_system();
     doorbell.ring();
   }
   turn.ask();
-  if (threadIdx.x < 32 && UNLIKELY(!doorbell.hear(timed)) && threadIdx.x == 0) turn.withdraw();
+  if (threadIdx.x < 32 && UNLIKELY(!doorbell.hear(timed, watches)) && threadIdx.x == 0)
+    turn.withdraw();
   return turn.granted();
 }
 

@@ -75,10 +75,10 @@ INLINE Taken exchange(const Team& ranks, const Inbox& inbox, std::uint32_t slot,
   }
 }
 
-/// Calls `push(ranks)` in every CTA but the last.
+/// Calls `push(ranks)` in every CTA but the first.
 template <int most, class Push>
 INLINE void beside_signatures(const Launch& launch, const DeviceComm& comm, Push push) {
-  if (is_last_cta()) return compare_signatures(launch, comm, Ranks<most>(launch, comm));
+  if (is_first_cta()) return compare_signatures(launch, comm, Ranks<most>(launch, comm));
   with_ranks<most>(launch, comm, push);
 }
 

@@ -70,12 +70,12 @@ template <int most>
 ALL_REDUCE_KERNEL(direct, max_threads) {
   const Span span(launch);
   const bool timed = is_timed(comm);
-  Barrier barrier(Cta{}, comm, blockIdx.x);
+  Barrier barrier(Cta{}, comm, blockIdx.x);  // may open early, since it never asks for in_round()
   prefetch(launch);
   prefetch(comm);
   Turn turn(launch, comm);
-  turn.look_for_failure();  // a peer that has given up may have another use for its output
-  if (!may_pull(launch, comm, Ranks<most>(launch, comm), turn, timed)) return;
+  // A peer that has given up may have another use for its output.
+  if (!may_pull(launch, comm, Ranks<most>(launch, comm), turn, timed, /*watches=*/true)) return;
 
   with_ranks<most>(launch, comm, [&](const auto& ranks) {
     pull_totals(launch, ranks, launch.input, span.first_of(ranks.own), span.end_of(ranks.own),

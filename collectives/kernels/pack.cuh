@@ -79,6 +79,8 @@ INLINE Pack* packs_of(const Mirrored& memory, int distance) {
   return reinterpret_cast<Pack*>(memory.own + distance * memory.stride);
 }
 
+INLINE std::uint32_t span_number(const Launch& launch) { return blockIdx.x - launch.spare_ctas; }
+
 /// A CTA's packs, and each rank's part of them.
 struct Span {
   std::uint32_t begin;
@@ -86,7 +88,7 @@ struct Span {
   std::uint32_t slice;
 
   INLINE explicit Span(const Launch& launch)
-      : begin(blockIdx.x * launch.span),
+      : begin(span_number(launch) * launch.span),
         end(min(begin + launch.span, launch.packs)),
         slice(launch.slice) {}
 

@@ -15,7 +15,7 @@ using Barrier = LsaBarrier<Cta>;
 template <class Team>
 INLINE void announce(const Launch& launch, const DeviceComm& comm, const Team& ranks,
                      const Turn& turn) {
-  if (is_last_cta() && threadIdx.x < 32) Doorbell(launch, comm, ranks, turn).ring();
+  if (is_first_cta() && threadIdx.x < 32) Doorbell(launch, comm, ranks, turn).ring();
 }
 
 /// A launch's first round. After it the peers' inputs are ready, and their calls equal this one.

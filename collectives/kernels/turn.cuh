@@ -60,14 +60,10 @@ class Turn {
   /// Returns once the kernel before this one has ended. Two warps share the work, if there are two.
   INLINE Turn(const Launch& launch, const DeviceComm& comm) : launch_(launch), comm_(comm) {
     if (threadIdx.x == 0) begun_ = atomicAdd(of_thread(&launch.ledger->begun), share(launch.unit));
-    look_for_failure();
+    // This look may be a whole kernel old. That is enough to write to the peers' scratch memory,
+    // since the ledger shows whether this rank has left any of its own in use.
+    if (threadIdx.x == blockDim.x - 1) known_ = known_failure(comm);
     wait_for_dependencies();
-  }
-
-  /// The first look may be a whole kernel old. That is enough for a launch that writes nothing of
-  /// the peers' but scratch memory: a failure of this rank's own shows in the ledger.
-  INLINE void look_for_failure() {
-    if (threadIdx.x == blockDim.x - 1) known_ = known_failure(comm_);
   }
 
   /// Counts the rank's launches. In the first thread, and in all once the turn is granted.
@@ -85,9 +81,14 @@ class Turn {
     if (threadIdx.x == blockDim.x - 1) answer().state = {ended(), known_.bits()};
   }
 
-  /// For the first thread, between ask() and granted(): whether no launch runs beside this one.
+  /// For the first thread: whether no other launch's shares lie among this one's.
+  INLINE bool is_alone() const {
+    const std::uint32_t others = static_cast<std::uint32_t>(begun_) * launch_.inverse_unit;
+    return others + (most_ctas - 1) <= 2 * (most_ctas - 1);
+  }
+  /// For the first thread: whether, besides, every earlier launch has ended.
   INLINE bool is_free() const { return is_alone() && number() == ended(); }
-  /// For the first thread, likewise: the CTA has failed, and has said why.
+  /// For the first thread, between ask() and granted(): the CTA has failed, and has said why.
   INLINE void withdraw() const { answer().claim.y = withdrawn; }
 
   /// Collective. After a failure, or beside another launch, a CTA must send no data.
@@ -111,7 +112,7 @@ class Turn {
 
  private:
   struct alignas(16) Answer {
-    uint2 claim;  ///< the launch's number, and 0 if no other's shares lie among its own
+    uint2 claim;  ///< the launch's number, and 0 if it is_alone()
     uint2 state;  ///< how many launches have ended, and a failure's bits
   };
   static constexpr std::uint32_t withdrawn = 2;
@@ -128,11 +129,6 @@ class Turn {
   /// The same address. Where lanes may differ, ptxas does not first sum over the warp and wait.
   INLINE static unsigned long long* of_thread(unsigned long long* word) {
     return word + threadIdx.y;
-  }
-
-  INLINE bool is_alone() const {
-    const std::uint32_t others = static_cast<std::uint32_t>(begun_) * launch_.inverse_unit;
-    return others + (most_ctas - 1) <= 2 * (most_ctas - 1);
   }
 
   INLINE static unsigned long long share(std::uint32_t unit) {

@@ -25,7 +25,8 @@ struct Slots {
   std::uint32_t totals;
 
   INLINE Slots(const Launch& launch, int ranks)
-      : parts(2 * blockIdx.x * ranks * launch.slice), totals(parts + ranks * launch.slice) {}
+      : parts(2 * span_number(launch) * ranks * launch.slice),
+        totals(parts + ranks * launch.slice) {}
 };
 
 template <class Team>
@@ -120,7 +121,8 @@ ALL_REDUCE_KERNEL(two_shot, inbox_threads(most)) {
   });
 }
 
-/// The same for a symmetric input, from which each rank reads its slice. No rank's may be empty.
+/// The same for a symmetric input, from which each rank reads its slice. In the first CTA,
+/// none may be empty.
 template <int most>
 ALL_REDUCE_KERNEL(pull_two_shot, inbox_threads(most)) {
   with_ranks<most>(launch, comm, [&]<class Team>(const Team& ranks) {

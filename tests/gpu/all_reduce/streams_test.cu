@@ -279,6 +279,40 @@ TEST(AllReduceStreams, CallsThatOverlapOnOneRankFailOnEveryRank) {
   });
 }
 
+/// Holds half of an SM's threads, until the host says so or 20 s have passed.
+__global__ void __launch_bounds__(1024, 2) crowd(const volatile int* leave) {
+  for (int looks = 0; threadIdx.x == 0 && *leave == 0 && looks < 200'000; ++looks) sleep(100);
+  __syncthreads();
+}
+
+TEST(AllReduceStreams, AGridThatIsNotResidentAllAtOnceDrains) {
+  if (lsa_team_size() != 0) GTEST_SKIP() << "one rank makes one LSA team";
+  // A lone rank, since several on one GPU could take each other's last places.
+  run_ranks(1, [](const Rank& rank) {
+    const Rig rig(rank, 4 * mib, patient(8 * mib, 256));
+    const TwoStreams streams(rank);
+    rank.load(crowd);
+    int* leave = nullptr;
+    int sms = 0;
+    check(cudaHostAlloc(&leave, sizeof *leave, cudaHostAllocMapped));
+    check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
+    for (const Algorithm algorithm : rig.algorithms()) {
+      SCOPED_TRACE(static_cast<int>(algorithm));
+      const Sum sum(rig, mib, symmetric);
+      *leave = 0;
+      crowd<<<2 * sms - 4, 1024, 0, streams[1]>>>(leave);
+      delay<<<1, 1, 0, streams[0]>>>(2000);
+      sum.enqueue(rig.reduce, streams[0], algorithm);
+      check(cudaStreamSynchronize(streams[0]));
+      EXPECT_EQ(cudaStreamQuery(streams[1]), cudaErrorNotReady);
+      *leave = 1;
+      streams.finish();
+      sum.expect_right();
+    }
+    check(cudaFreeHost(leave));
+  });
+}
+
 TEST(AllReduceStreams, TwoObjectsServeTwoStreamsAtOnce) {
   run_ranks(ranks, [](const Rank& rank) {
     constexpr std::size_t count = 20'001;
