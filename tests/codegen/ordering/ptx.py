@@ -47,7 +47,8 @@ class Choice:
 
 
 def read_kernels(text, *only):
-    bodies = re.findall(r"\.entry (\w+)\(.*?^\{$(.*?)^\}$", text, re.DOTALL | re.MULTILINE)
+    entry = r"\.entry (\w+)\(.*?^\{$(.*?)^\}$(?!\s*// end inline asm)"
+    bodies = re.findall(entry, text, re.DOTALL | re.MULTILINE)
     return {name: Kernel(body) for name, body in bodies if name in only or not only}
 
 

@@ -140,7 +140,7 @@ TEST(Planner, SeveralTeamsAlwaysTakeTheHierarchicalAlgorithm) {
 
 TEST(Planner, MoreRanksLeaveTheOneShotSooner) {
   const auto crossing = [](int ranks) {
-    return Planner({ranks, 1, false}, mib, 16).default_crossings().one_shot;
+    return Planner({ranks, 1, false}, mib, most_ctas).default_crossings().one_shot;
   };
   for (int ranks = 2; ranks < 72; ++ranks) EXPECT_GT(crossing(ranks), crossing(ranks + 1));
 }
@@ -279,16 +279,18 @@ void expect_launches_to_cover(const Trial& trial, const Planner& planner,
 TEST(Planner, LaunchesCoverTheMessageInWholeRowsAndStayWithinTheScratchMemory) {
   std::mt19937_64 random(1);
   for (int number = 0; number < 20'000; ++number) {
-    const Trial trial(random);
+    Trial trial(random);
     const Planner planner(trial.topology, trial.launch_bytes, trial.max_ctas);
     const auto given = static_cast<muster_algorithm_t>(1 + random() % 8);
     const muster_algorithm_t algorithm =
         planner.objection(given, trial.message) == nullptr
             ? given
             : planner.choose(trial.message, planner.default_crossings());
+    const auto ctas = static_cast<int>(number % 2 == 0 ? 0 : 1 + random() % planner.data_ctas());
+    if (!planner.fuses(algorithm, trial.message, {.fused = SIZE_MAX}, ctas))
+      trial.message.row_bytes = 0;
     SCOPED_TRACE(trial.describe(algorithm));
     ASSERT_EQ(planner.objection(algorithm, trial.message), nullptr);
-    const auto ctas = static_cast<int>(number % 2 == 0 ? 0 : 1 + random() % planner.data_ctas());
     ASSERT_NO_FATAL_FAILURE(
         expect_launches_to_cover(trial, planner, algorithm, ctas, number % 3 == 0 ? 384 : 512));
   }
