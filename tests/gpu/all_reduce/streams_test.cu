@@ -279,10 +279,9 @@ TEST(AllReduceStreams, CallsThatOverlapOnOneRankFailOnEveryRank) {
   });
 }
 
-/// Holds half of an SM's threads, until the host says so or 20 s have passed.
-__global__ void __launch_bounds__(1024, 2) crowd(const volatile int* leave) {
-  for (int looks = 0; threadIdx.x == 0 && *leave == 0 && looks < 200'000; ++looks) sleep(100);
-  __syncthreads();
+/// Stays until the host says so or 10 s have passed.
+__global__ void crowd(const volatile int* leave) {
+  for (int looks = 0; *leave == 0 && looks < 100'000; ++looks) sleep(100);
 }
 
 TEST(AllReduceStreams, AGridThatIsNotResidentAllAtOnceDrains) {
@@ -293,18 +292,23 @@ TEST(AllReduceStreams, AGridThatIsNotResidentAllAtOnceDrains) {
     const TwoStreams streams(rank);
     rank.load(crowd);
     int* leave = nullptr;
-    int sms = 0;
     check(cudaHostAlloc(&leave, sizeof *leave, cudaHostAllocMapped));
-    check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
+    // The crowd takes whole SMs and leaves two. Room on a busy SM is no use to a kernel that wants
+    // another split of its shared memory and cache.
+    cudaDeviceProp gpu{};
+    check(cudaGetDeviceProperties(&gpu, 0));
+    const auto shared_bytes = static_cast<int>(gpu.sharedMemPerBlockOptin);
+    check(cudaFuncSetAttribute(crowd, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
     for (const Algorithm algorithm : rig.algorithms()) {
       SCOPED_TRACE(static_cast<int>(algorithm));
       const Sum sum(rig, mib, symmetric);
       *leave = 0;
-      crowd<<<2 * sms - 4, 1024, 0, streams[1]>>>(leave);
+      crowd<<<gpu.multiProcessorCount - 2, 1, shared_bytes, streams[1]>>>(leave);
+      check(cudaGetLastError());
       delay<<<1, 1, 0, streams[0]>>>(2000);
       sum.enqueue(rig.reduce, streams[0], algorithm);
       check(cudaStreamSynchronize(streams[0]));
-      EXPECT_EQ(cudaStreamQuery(streams[1]), cudaErrorNotReady);
+      ASSERT_EQ(cudaStreamQuery(streams[1]), cudaErrorNotReady) << "it waited for the crowd";
       *leave = 1;
       streams.finish();
       sum.expect_right();
