@@ -1,6 +1,7 @@
 // The norm as a kernel of its own, after the one that leaves the sums in the output.
 #include "kernels/kernels.hpp"
 #include "kernels/norm.cuh"
+#include "kernels/turn.cuh"
 #include "muster/dependent_launch.cuh"
 
 namespace muster::collectives {
@@ -13,10 +14,9 @@ constexpr int most_pieces = MUSTER_MAX_HIDDEN_SIZE * sizeof(float) / pack_bytes 
 
 template <muster_type_t type, int passes, int rows>
 NORM_KERNEL(normalize_usual) {
-  wait_for_dependencies();
-  launch_dependents();
-  normalize_span<type, passes, rows>(launch,
-                                     [&](std::uint32_t /*index*/) { return launch.output.own; });
+  prefetch(launch);
+  normalize_span<type, passes, rows, /*follows=*/true>(
+      launch, [&](std::uint32_t /*index*/) { return launch.output.own; });
 }
 
 /// Any call. The CTA takes one row at a time, and reads it back for its second pass.

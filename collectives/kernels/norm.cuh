@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "kernels/total.cuh"
+#include "muster/dependent_launch.cuh"
 
 namespace muster::collectives {
 
@@ -71,7 +72,11 @@ INLINE Pack scaled(Pack hidden, Pack weight, float scale) {
 /// Collective, for the usual call: normalises the CTA's span, whose pack `index` it finds summed in
 /// the copy `sums(index)` of the message. It keeps so many `rows` in registers, each of which takes
 /// it `passes`. With fewer than four packs for each thread, that must be the whole span.
-template <muster_type_t type, int passes, int rows, class Sums>
+///
+/// A norm that `follows` the kernel that sums waits for it here, with the residual and the weight
+/// already in flight. That kernel writes neither, and lets this one start only once all earlier
+/// ones have ended. Those loads pass by the SM's cache, which only the wait makes fresh.
+template <muster_type_t type, int passes, int rows, bool follows = false, class Sums>
 INLINE void normalize_span(const Launch& launch, Sums sums) {
   constexpr int most_warps = max_threads / 32;
   __shared__ float squares[rows * passes * most_warps];
@@ -94,14 +99,25 @@ INLINE void normalize_span(const Launch& launch, Sums sums) {
     const auto load = [](bool wanted, const void* packs, std::uint32_t index) {
       return wanted ? static_cast<const Pack*>(packs)[index] : Pack{};
     };
+    const auto load_operand = [&](bool wanted, const void* packs, std::uint32_t index) {
+      if (!follows) return load(wanted, packs, index);
+      return wanted ? __ldcg(static_cast<const Pack*>(packs) + index) : Pack{};
+    };
     Pack hidden[rows * passes];
     Pack other[rows * passes];
     Pack weights[passes];
     for_each([&](int item, bool inside, std::uint32_t column, std::uint32_t index) {
-      hidden[item] = load(inside, sums(index), index);
-      other[item] = load(inside, norm.residual, index);
-      if (item < passes && passes < 4) weights[item] = load(inside, norm.weight, column);
+      if (!follows) hidden[item] = load(inside, sums(index), index);
+      other[item] = load_operand(inside, norm.residual, index);
+      if (item < passes && passes < 4) weights[item] = load_operand(inside, norm.weight, column);
     });
+    if constexpr (follows) {
+      wait_for_dependencies();
+      launch_dependents();
+      for_each([&](int item, bool inside, std::uint32_t /*column*/, std::uint32_t index) {
+        hidden[item] = load(inside, sums(index), index);
+      });
+    }
     for_each([&](int item, bool inside, std::uint32_t column, std::uint32_t index) {
       hidden[item] = add_residual<type>(hidden[item], other[item], squares_of(item)[column / 32]);
       if (passes == 4) weights[item] = load(inside, norm.weight, column);  // no registers before

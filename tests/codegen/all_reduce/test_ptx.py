@@ -99,11 +99,6 @@ class Unfenced(PathTest):
             with self.subTest(name):
                 self.assert_passes(kernel, {0}, DEPENDENCIES, rf"st\.\S*global|{PACK_LOAD}|{HEAR}")
 
-    def test_the_next_kernel_starts_only_after_earlier_ones_end(self) -> None:
-        for name, kernel in inbox_kernels(*PUSHING, *PULLING):
-            with self.subTest(name):
-                self.assert_passes(kernel, {0}, DEPENDENCIES, "griddepcontrol.launch_dependents")
-
     def test_inputs_are_pulled_after_the_doorbells_acquire_and_a_cta_sync(self) -> None:
         for name, kernel in inbox_kernels(*PULLING):
             with self.subTest(name):
@@ -113,6 +108,27 @@ class Unfenced(PathTest):
         kernel = library_kernel("one_shot", "one_shot", 2)
         operands = {kernel.instructions[position].operands[-1] for position in kernel.find("xor")}
         self.assertIn(str(INBOX_MASK - 2**32), operands)
+
+
+class DependentLaunch(PathTest):
+    def test_the_next_kernel_starts_only_after_earlier_ones_end(self) -> None:
+        kernels = dict(inbox_kernels(*PUSHING, *PULLING))
+        for name, team in product(("staged", "direct"), TEAMS):
+            kernels[f"{name}<{team}>"] = library_kernel("fenced", name, team)
+        for name in ("multimem", "hierarchical"):
+            kernels[name] = library_kernel(name, name)
+        for name, kernel in kernels.items():
+            with self.subTest(name):
+                self.assert_passes(kernel, {0}, DEPENDENCIES, "griddepcontrol.launch_dependents")
+
+    def test_before_its_wait_a_norm_stores_nothing_and_loads_past_the_sms_cache(self) -> None:
+        text = library_ptx("norm")
+        names = re.findall(r"\.entry (\w*normalize_\w+)", text)
+        self.assertTrue(names)
+        for name in names:
+            with self.subTest(name):
+                kernel = read_kernels(text, name)[name]
+                self.assert_passes(kernel, {0}, DEPENDENCIES, r"st\.global|ld\.global(?!\.cg)")
 
 
 class Multimem(PathTest):

@@ -129,6 +129,39 @@ TEST(AllReduceStreams, DependentLaunchWaitsForAProducerThatTriggeredEarly) {
   expect_right_replays(true);
 }
 
+__global__ void fill_late(float* values, int count, float value) {
+  launch_dependents();
+  sleep(3000);
+  for (int i = threadIdx.x; i < count; i += blockDim.x) values[i] = value;
+}
+
+TEST(AllReduceStreams, ANormWaitsForAProducerOfItsResidualAndWeight) {
+  run_ranks(ranks, [](const Rank& rank) {
+    constexpr int count = 4096;
+    AllReduceOptions options = patient();
+    options.dependent_launch = true;
+    const Rig rig(rank, count * sizeof(float), options);
+    rank.load(fill_late);
+    const std::vector<float> zeros(count);
+    const Guarded<float> input(rig, 0, symmetric, zeros);
+    const Guarded<float> output(rig, 1, symmetric, zeros);
+    const Guarded<float> row(rig, 2, ordinary, zeros);
+    const Guarded<float> hidden(rig, 3, ordinary, zeros);
+    const RmsNorm<float> norm{count, row.data(), hidden.data(), row.data()};
+    float value = 0;
+    for (const Algorithm algorithm : rig.algorithms()) {
+      SCOPED_TRACE(static_cast<int>(algorithm));
+      rank.finish();
+      rank.enqueue(fill_late, 1, 512, row.data(), count, ++value);
+      rig.reduce(rank.stream, input.data(), output.data(), count, norm, {algorithm, 0});
+      rank.finish();
+      rig.expect_ok();
+      EXPECT_TRUE(same_bits(hidden.read(), std::vector<float>(count, value)));
+      EXPECT_NEAR(output.read().back(), value, 1e-3);
+    }
+  });
+}
+
 TEST(AllReduceStreams, AlgorithmsLayoutsAndSizesMayFollowEachOtherInAnyOrder) {
   run_ranks(ranks, [](const Rank& rank) {
     constexpr int steps = 61;  // odd, so that a replay finds the other half of the scratch memory
