@@ -85,7 +85,8 @@ typedef struct muster_all_reduce_call_t {
 
   /* With a hidden size, the message is rows of that many floating-point elements, and:
    *   residual_output = sum + residual
-   *   output = residual_output / sqrt(mean(residual_output^2) + epsilon) * weight */
+   *   output = residual_output / sqrt(mean(residual_output^2) + epsilon) * weight
+   * The residual and the weight may be read before the ranks meet. */
   size_t hidden_size;
   const void* residual;
   void* residual_output; /* the residual, or apart from all others */
