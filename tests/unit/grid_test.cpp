@@ -233,6 +233,21 @@ TEST_P(Grid, ACtaThatArrivesTwiceIsRefusedAndDoesNotStandInForAnother) {
   }
 }
 
+TEST_P(Grid, ASessionThatHasArrivedMustWaitThoughItsGridIsWhole) {
+  for (const int threads : {1, Crew::width}) {
+    Cluster cluster(layout(2));
+    cluster.launch({1, 1}, threads, [&](const Place& place) {
+      const auto barrier = cluster.open(place);
+      EXPECT_TRUE(arrive(*barrier));
+      EXPECT_EQ(arrive(*barrier), StatusCode::bad_argument);
+      EXPECT_EQ(sync(*barrier, limit), StatusCode::bad_argument);
+      EXPECT_TRUE(wait(*barrier));
+    });
+    EXPECT_EQ(cluster.monitor(0).refusal.refusal(), Refusal::round_open);
+    check_grids(cluster, {1, 1}, threads, 1, fence());
+  }
+}
+
 TEST_P(Grid, BadArgumentsAreRefusedWithTheirCauseAndChangeNothing) {
   Cluster cluster(layout(2));
   detail::MonitorPage& page = cluster.monitor(0);
