@@ -127,7 +127,7 @@ class DependentLaunch(PathTest):
         self.assertTrue(names)
         for name in names:
             with self.subTest(name):
-                kernel = read_kernels(text, name)[name]
+                kernel = kernel_in(text, name)
                 self.assert_passes(kernel, {0}, DEPENDENCIES, r"st\.global|ld\.global(?!\.cg)")
 
 
