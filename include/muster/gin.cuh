@@ -100,7 +100,7 @@ class Gin {
     const bool names_a_rank = sender >= -1 && sender < comm_.size();
     if (status && !names_a_rank) return fail(detail::refuse(detail::Refusal::sender), sender);
     const auto raised = [=, *this] {
-      const std::uint64_t count = network().channel(context_).read(signal, true);
+      const std::uint64_t count = network().channel(context_).find(signal).read(true);
       return detail::signal_reached(count, least, network().signal_bits());
     };
     const detail::Site where = site(detail::WaitKind::signal, signal);

@@ -34,8 +34,8 @@ __global__ void drain_network(const __grid_constant__ ncclDevComm nccl, int cont
 
   const std::uint32_t goal = drains * connected.size;
   for (int context = cta.rank(); context < contexts; context += cta.size()) {
-    const detail::NcclChannel channel = network.channel(context);
-    const auto raised = [&] { return detail::signal_reached(channel.poll(signal, true), goal); };
+    const detail::NcclSignal count = network.channel(context).find(signal);
+    const auto raised = [&] { return detail::signal_reached(count.poll(true), goal); };
     const detail::Label label{detail::WaitKind::signal, static_cast<std::uint32_t>(context),
                               signal};
     detail::SingleRoll<decltype(raised)> roll{raised, true, {monitor, nullptr, label}, -1, goal};

@@ -2,6 +2,10 @@
 //
 // Beside what gin_protocol.hpp lists, a Network supplies:
 //
+//   Mark mark(context, world_rank)           not taken where that would have to be waited for
+//   bool flush(context, world_rank, deadline, mark)
+//                                            waits for local completion, up to a mark that was
+//                                            taken; false on a timeout
 //   bool flushes_whole_contexts()            whether flush() waits for nothing, as on EFA. Then:
 //   Status flush_context(context, deadline)  waits until all that was posted there has landed
 #pragma once
@@ -10,6 +14,7 @@
 
 #include "muster/detail/gin_schedule.hpp"
 #include "muster/detail/options.hpp"
+#include "muster/detail/round.hpp"
 #include "muster/detail/spin.hpp"
 
 #include "muster/detail/prologue.hpp"
@@ -41,12 +46,23 @@ MUSTER_DEVICE bool settle_puts(const Network& network, Contexts contexts) {
   return true;
 }
 
+/// Lets drain() leave out what is posted from here on, for the first of the calling thread's share.
+/// Precondition: the coop has synchronised since its last put or get.
+template <class Coop, class Network>
+MUSTER_DEVICE Mark mark_transfers(const Coop& coop, const Network& network, Contexts contexts) {
+  const Members connected = network.connected();
+  const int item = coop.size() - 1 - coop.rank();
+  if (item < 0 || item >= connected.size) return {};
+  return network.mark(contexts.first, connected.world_rank(item));
+}
+
 /// Waits until the calling thread's share of this rank's gets has landed and its puts have left.
 /// The shares are dealt from the coop's last thread down, so that they overlap with the polls,
 /// which are dealt from the first thread up.
 template <class Machine, class Coop, class Network>
 MUSTER_DEVICE Status drain(const Coop& coop, const Network& network, Contexts contexts,
-                           const MonitorPage* monitor, const Deadline<Machine>& deadline) {
+                           const MonitorPage* monitor, const Deadline<Machine>& deadline,
+                           Mark mark = {}) {
   if (MUSTER_UNLIKELY(network.flushes_whole_contexts())) {
     Status status;
     MUSTER_ROLLED
@@ -66,7 +82,8 @@ MUSTER_DEVICE Status drain(const Coop& coop, const Network& network, Contexts co
        item += coop.size()) {
     const int rank = connected.world_rank(item % connected.size);
     const std::uint64_t start = Machine::nanoseconds();
-    const bool done = network.flush(contexts.first + item / connected.size, rank, deadline);
+    const bool done = network.flush(contexts.first + item / connected.size, rank, deadline, mark);
+    mark.taken = false;
     if (Machine::nanoseconds() - start > suspicious_nanoseconds && is_aborted<Machine>(monitor)) {
       return StatusCode::aborted;
     }

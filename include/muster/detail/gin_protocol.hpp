@@ -6,11 +6,11 @@
 //   bool strong_signals()                      whether a signal lands after its sender's puts,
 //                                              given settle_puts()
 //   Members connected()                        the ranks that GIN reaches
-//   bool flush(context, world_rank, deadline)  waits for local completion; false on a timeout
 //   Channel channel(context)                   one context, which supplies:
 //     void signal(world_rank, signal)            adds 1
 //     void put(world_rank, window, offset, word)
-//     uint32_t poll(signal, acquire)
+//     uint32_t warm_up()                         loads what signal() will, and returns any of it
+//     Signal find(signal)                        which supplies uint32_t poll(acquire)
 //     uint32_t* shadow(signal)                   two local words that belong to the signal
 //
 // Every signal is strong where the network allows it, also without a Put fence: a weak signal of
@@ -22,6 +22,7 @@
 #include "muster/detail/gin_drain.hpp"
 #include "muster/detail/gin_schedule.hpp"
 #include "muster/detail/gin_signal.hpp"
+#include "muster/detail/gin_view.hpp"
 #include "muster/detail/round.hpp"
 #include "muster/detail/spin.hpp"
 
@@ -29,39 +30,9 @@
 
 namespace muster::detail {
 
-/// The window that holds a communicator's barriers.
-struct Storage {
-  void* window;
-  char* start;  ///< of this rank's copy
-};
-
 /// What a Put fence does where signals are weak. NCCL's own barrier flushes the puts and then
 /// signals, which is only as strong as the backend's flush, and its callers rely on that.
 enum class WeakSignals { refuse, flush };
-
-/// One barrier index, as signals.
-struct GinView {
-  /// The fan-out on NCCL's handles: one step, on every context, as NCCL's session expects.
-  static constexpr int as_nccl = 0;
-  /// The fan-out that stands for the compact layout.
-  static constexpr int compact = 1;
-
-  bool valid;
-  Members members;
-  std::uint32_t first_signal;
-  Contexts contexts;
-  int fan_out;  ///< larger teams take several steps where no Put fence forbids it
-  Site site;
-  std::uint64_t* tags = nullptr;
-  const Storage* storage = nullptr;
-
-  MUSTER_HOST_DEVICE GinStep step(bool puts, int number) const {
-    if (fan_out == compact) return GinStep::compact(members, puts, number);
-    if (puts || fan_out == as_nccl || members.size <= fan_out)
-      return GinStep::direct(members, puts);
-    return GinStep::logarithmic(members, fan_out, number);
-  }
-};
 
 /// Posts a notice to the ranks beyond the LSA team. It waits for none, since some may be dead.
 template <class Machine, class Network>
@@ -90,16 +61,24 @@ class GinProtocol {
   MUSTER_DEVICE GinProtocol(const Network& network, const GinView& view)
       : network_(network), view_(view) {}
 
+  /// For a call that goes on to wait: its Get fence then need not wait for its own signals.
+  template <class Actors>
+  MUSTER_DEVICE void prepare(const Actors& actors, State& state, Fence fence) const {
+    if (has(fence, Fence::get)) state.transfers = mark_transfers(actors, network_, view_.contexts);
+  }
+
   /// Sends all of a step's signals before any is awaited, so that a coop of any size will do. Each
   /// signal that comes back has an epoch of its own, in its shadow.
   template <class Actors>
   MUSTER_DEVICE void arrive(const Actors& actors, const State& state, Order order,
                             Permit permit) const {
+    const bool puts = fences_puts(state.round.fence());
+    if (MUSTER_LIKELY(is_plain(puts, actors.size())))
+      return send_at_once(actors.rank(), puts, order, permit);
     const Share share(*this, state.round, actors);
     if (share.first >= share.count()) return;
     release<Machine>(order);
     if (!permit()) return;
-    const bool puts = fences_puts(state.round.fence());
     // After an abort nothing is sent. The signals are still expected, so the wait ends as aborted.
     const bool settled = !puts || settle_puts<Machine>(network_, view_.contexts);
     const bool counted = share.step.raises_counter();
@@ -108,7 +87,7 @@ class GinProtocol {
       const auto [context, peer] = share.split(item);
       const int receiver = view_.members.world_rank(share.step.receiver(peer));
       if (weak_signals == WeakSignals::flush && puts && !network_.strong_signals()) {
-        network_.flush(context, receiver, Deadline<Machine>(Timeout{}));
+        network_.flush(context, receiver, Deadline<Machine>(Timeout{}), Mark{});
       }
       const Channel channel = network_.channel(context);
       const std::uint32_t slot = counted ? counter(channel) : share.step.slot_out(peer);
@@ -122,13 +101,17 @@ class GinProtocol {
                             const Deadline<Machine>& deadline) const {
     const Fence fence = state.round.fence();
     const Order relay = state.round.relay_order(order);
+    bool met = false;
+    if (MUSTER_LIKELY(is_plain(fences_puts(fence), actors.size()))) {
+      met = comes_at_once(actors.rank(), fence, order, deadline);
+      if (MUSTER_LIKELY(!has(fence, Fence::get) && !actors.any(!met))) return {};
+    }
     Status mine;
     MUSTER_ROLLED
-    while (true) {
+    while (MUSTER_UNLIKELY(!met)) {
       const Share share(*this, state.round, actors);
       const bool last = share.step.last();
-      // Data that a fence let land is of no use without an acquire.
-      const bool acquire = has(last ? order : relay, Order::acquire) || fence != Fence::none;
+      const bool acquire = acquires(last ? order : relay, fence);
       const int awaited = share.step.raises_counter() ? 0 : share.count();
       MUSTER_ROLLED
       for (int item = share.first; mine && item < awaited; item += share.stride) {
@@ -143,7 +126,8 @@ class GinProtocol {
     if (has(fence, Fence::get)) {
       // A flush towards a late peer may not end, so a timed wait first makes sure none is late.
       if (deadline.limited() ? !actors.any(!mine) : static_cast<bool>(mine)) {
-        mine = drain(actors, network_, view_.contexts, view_.site.monitor, deadline);
+        mine =
+            drain(actors, network_, view_.contexts, view_.site.monitor, deadline, state.transfers);
       }
     }
     return agree(actors, mine);
@@ -171,12 +155,11 @@ class GinProtocol {
   using Channel = typename Network::Channel;
 
   struct Flag {
-    Channel channel;
-    std::uint32_t signal;
+    typename Channel::Signal signal;
     std::uint32_t epoch;
 
     MUSTER_DEVICE bool raised(bool acquire) const {
-      return signal_reached(channel.poll(signal, acquire), epoch);
+      return signal_reached(signal.poll(acquire), epoch);
     }
   };
 
@@ -218,8 +201,7 @@ class GinProtocol {
       const Channel channel = barrier.network_.channel(context);
       const std::uint32_t slot =
           step.awaits_counter() ? barrier.counter(channel, /*turned=*/true) : step.slot_in(peer);
-      const std::uint32_t signal = barrier.view_.first_signal + slot;
-      return {channel, signal, Machine::load_own(channel.shadow(signal))};
+      return barrier.flag(channel, slot);
     }
   };
 
@@ -246,6 +228,53 @@ class GinProtocol {
       }
     }
   };
+
+  /// Data that a fence let land is of no use without an acquire.
+  MUSTER_DEVICE static bool acquires(Order order, Fence fence) {
+    return has(order, Order::acquire) || fence != Fence::none;
+  }
+
+  MUSTER_DEVICE Flag flag(const Channel& channel, std::uint32_t slot) const {
+    const std::uint32_t signal = view_.first_signal + slot;
+    const std::uint32_t epoch = Machine::load_own(channel.shadow(signal));
+    return {channel.find(signal), epoch};
+  }
+
+  /// Whether a round is one step, with at most one signal for each thread to send and to await.
+  /// The next two serve such rounds, because a Share's arithmetic costs them a tenth of their time.
+  MUSTER_DEVICE bool is_plain(bool puts, int threads) const {
+    return view_.is_direct(puts) && view_.members.size <= threads &&
+           view_.contexts_to_signal(puts) == 1 &&
+           (!puts || (network_.strong_signals() && !network_.flushes_whole_contexts()));
+  }
+
+  MUSTER_DEVICE void send_at_once(int peer, bool puts, Order order, Permit permit) const {
+    const GinStep step = GinStep::direct(view_.members, puts);
+    // A call that is to be refused may have no signals to look at.
+    if (peer >= step.peers() || !permit.usable) return;
+    const Channel channel = network_.channel(view_.contexts.first);
+    const int receiver = view_.members.world_rank(step.receiver(peer));
+    std::uint32_t* const shadow = channel.shadow(view_.first_signal + step.slot_in(peer));
+    const std::uint32_t epoch = Machine::load_own(shadow);
+    const std::uint32_t fetched = channel.warm_up();
+    release<Machine>(order);  // hides the loads
+    if (!permit()) return;
+    channel.signal(receiver, view_.first_signal + step.slot_out(peer));
+    Machine::commit(shadow, Machine::after(fetched, epoch + 1));
+  }
+
+  /// Leaves a slow wait to spin(), and also any that statistics are to count.
+  MUSTER_DEVICE bool comes_at_once(int peer, Fence fence, Order order,
+                                   const Deadline<Machine>& deadline) const {
+    const GinStep step = GinStep::direct(view_.members, fences_puts(fence));
+    if (peer >= step.peers()) return true;
+    const Table statistics = view_.site.statistics.template read<Machine>();
+    const Flag awaited = flag(network_.channel(view_.contexts.first), step.slot_in(peer));
+    const bool acquire = acquires(order, fence);
+    const auto raised = [&] { return awaited.raised(acquire); };
+    SingleRoll<decltype(raised)> roll{raised, acquire, view_.site, -1, 0};
+    return !statistics.is_on() && glance(Alone{}, roll, deadline, statistics);
+  }
 
   /// Begins a step after the first. Its signals vouch for no puts.
   MUSTER_DEVICE void go_on(const Share& share, Order relay) const {
@@ -285,11 +314,9 @@ class GinProtocol {
     return Machine::load_own(turn(channel)) ^ std::uint32_t{turned};
   }
 
-  /// Order holds only within a context, so a Put fence signals on each one that it covers.
   MUSTER_DEVICE int contexts_of(Round round, const GinStep& step) const {
     if (is_compact() && !step.raises_counter() && !step.awaits_counter()) return 1;
-    return fences_puts(round.fence()) || view_.fan_out == GinView::as_nccl ? view_.contexts.count
-                                                                           : 1;
+    return view_.contexts_to_signal(fences_puts(round.fence()));
   }
 
   Network network_;

@@ -39,6 +39,11 @@ class HierarchicalProtocol {
       : network_(network), view_(view), inner_(view.inner) {}
 
   template <class Actors>
+  MUSTER_DEVICE void prepare(const Actors& actors, State& state, Fence fence) const {
+    if (view_.has_gin) gin(Fence::none).prepare(actors, state, fence);
+  }
+
+  template <class Actors>
   MUSTER_DEVICE void arrive(const Actors& actors, State& state, Order order, Permit permit) const {
     if (needs_network(state.round.fence())) {
       gin(state.round.fence()).arrive(actors, state, order, permit);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <cstring>
 
 #include "muster/detail/checked.hpp"
 #include "muster/detail/gin_signal.hpp"
@@ -145,8 +146,38 @@ MUSTER_DEVICE Trespass find_trespass(const ncclDevComm& comm, ncclWindow_t windo
   return {Refusal::closed_buffer};
 }
 
+/// A signal's address, and its count at the last reset. NCCL's readSignal looks both up each time.
+struct NcclSignal {
+  ncclGinOffsetPtr place;
+
+  MUSTER_DEVICE std::uint64_t read(bool acquire) const {
+    const cuda::atomic_ref<std::uint64_t, cuda::thread_scope_system> count(*place.ptr);
+    if (Gpu::polls_acquire && acquire) return count.load(cuda::memory_order_acquire) - place.offset;
+    return count.load(cuda::memory_order_relaxed) - place.offset;
+  }
+
+  MUSTER_DEVICE std::uint32_t poll(bool acquire) const {
+    return static_cast<std::uint32_t>(read(acquire));
+  }
+};
+
 struct NcclChannel {
+  using Signal = NcclSignal;
+
   ncclGin gin;
+
+  /// The last acquire has emptied the L1 cache.
+  MUSTER_DEVICE std::uint32_t warm_up() const {
+#if NCCL_GIN_PROXY_ENABLE
+    if (gin._ginBackend == NCCL_NET_DEVICE_GIN_PROXY) {
+      const ncclGinCtx context = gin._makeCtx();
+      const auto& proxy =
+          static_cast<const ncclGinProxyGpuCtx_t*>(context.handle)[context.contextId];
+      return Gpu::load_own(&proxy.queueSize);
+    }
+#endif
+    return 0;
+  }
 
   /// The caller has released what it needs to, so NCCL is told to add no fence.
   MUSTER_DEVICE void signal(int world_rank, std::uint32_t signal) const {
@@ -160,14 +191,8 @@ struct NcclChannel {
                  word, ncclGin_None{}, ncclCoopThread{}, ncclGin_None{}, cuda::thread_scope_system);
   }
 
-  MUSTER_DEVICE std::uint64_t read(std::uint32_t signal, bool acquire) const {
-    if (Gpu::polls_acquire && acquire)
-      return gin.readSignal(signal, 64, cuda::memory_order_acquire);
-    return gin.readSignal(signal, 64, cuda::memory_order_relaxed);
-  }
-
-  MUSTER_DEVICE std::uint32_t poll(std::uint32_t signal, bool acquire) const {
-    return static_cast<std::uint32_t>(read(signal, acquire));
+  MUSTER_DEVICE Signal find(std::uint32_t signal) const {
+    return {ncclGinCall<ncclGinApi_GetSignalPtr>(gin._makeCtx(), signal)};
   }
 
   MUSTER_DEVICE std::uint32_t* shadow(std::uint32_t signal) const {
@@ -208,11 +233,28 @@ class NcclNetwork {
            (world_rank - comm_.rank) % gin_stride(comm_) == 0;
   }
 
+  /// Only the proxy's flushAsync posts nothing, so that its request may be dropped.
+  MUSTER_DEVICE Mark mark([[maybe_unused]] int context, [[maybe_unused]] int world_rank) const {
+#if NCCL_GIN_PROXY_ENABLE
+    if (comm_.ginNetDeviceTypes[0] == NCCL_NET_DEVICE_GIN_PROXY) {
+      const ncclGin_BackendMask<1U << NCCL_NET_DEVICE_GIN_PROXY> gin(comm_, context);
+      ncclGinRequest_t request{};
+      gin.flushAsync(ncclTeamWorld(comm_), world_rank, &request);
+      Mark mark{true};
+      static_assert(sizeof request == sizeof mark.words);
+      memcpy(mark.words, &request, sizeof request);
+      return mark;
+    }
+#endif
+    return {};
+  }
+
   MUSTER_DEVICE bool flush(int context, int world_rank,
-                           [[maybe_unused]] const Deadline<Gpu>& deadline) const {
+                           [[maybe_unused]] const Deadline<Gpu>& deadline, Mark mark) const {
     const ncclGin gin(comm_, context);
     ncclGinRequest_t request;
-    gin.flushAsync(ncclTeamWorld(comm_), world_rank, &request);
+    memcpy(&request, mark.words, sizeof request);
+    if (!mark.taken) gin.flushAsync(ncclTeamWorld(comm_), world_rank, &request);
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
     return gin.wait(request, ncclCoopThread{}, ncclGin_None{}, cuda::memory_order_acquire,
                     cycles_left(deadline)) == ncclSuccess;

@@ -278,6 +278,12 @@ struct Gpu {
     return address >> 32 << 32 | low;
   }
 
+  /// The same value, once `loaded` has come. ptxas would drop a load that nothing waits for.
+  MUSTER_DEVICE static std::uint32_t after(std::uint32_t loaded, std::uint32_t value) {
+    asm volatile("prmt.b32 %0, %0, %1, 0x3210;" : "+r"(value) : "r"(loaded));
+    return value;
+  }
+
   /// Whether a word is 0. ptxas cannot ask any sooner, and so wait for the word's load.
   MUSTER_DEVICE static bool is_zero_by_now(std::uint32_t word) {
     return min(word, __activemask()) == 0;

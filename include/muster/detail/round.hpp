@@ -56,12 +56,19 @@ class Round {
   std::uint32_t bits_ = 0;
 };
 
+/// How far a rank's puts and gets to one peer had come at some time, in the Network's own terms.
+struct Mark {
+  bool taken = false;
+  std::uint64_t words[2] = {};
+};
+
 /// Each call reads this afresh, and no session keeps it.
 struct State {
   std::uint32_t epoch;
   Round round;
   std::uint32_t tagged_epoch = 0;  ///< tagged rounds have a count of their own
   std::uint32_t tag = 0;           ///< of a tagged round that is open
+  Mark transfers = {};             ///< see mark_transfers()
 };
 
 /// Whether a round is open that this protocol may wait for.

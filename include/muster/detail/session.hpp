@@ -8,6 +8,7 @@
 //   bool needs_network(fence)
 //   void bind(thread)            works out the calling thread's part, once
 //   State load(), uint32_t* note()
+//   void prepare(actors, state, fence)            with has_network: before a sync's arrive
 //   void arrive(actors, state, order, permit)     changes nothing unless permitted
 //   Status wait(actors, state, order, deadline)   ends in a vote: all succeed, or none does
 //   local()                      with has_lsa: is_plain(), send() and roll(), for meets_at_once()
@@ -158,6 +159,9 @@ class Session {
     const auto actors = gather(coop_);  // brings every thread's writes under the release
     State state = protocol_.load();
     const Round found = state.round;
+    if constexpr (Protocol::has_network) {
+      if (arrives && waits) protocol_.prepare(actors, state, fence);
+    }
     const Status notice = read_notice<Machine>(protocol_.site().notice);
     // The vote also keeps every thread's load of the state ahead of the stores to it.
     const bool hindered = coop_.any(!actors.holds_caller() || !notice);

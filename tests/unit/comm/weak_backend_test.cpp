@@ -25,6 +25,12 @@ struct Efa {
   Nic* nic;
 
   struct Channel {
+    struct Signal {
+      const std::uint32_t* count;
+
+      std::uint32_t poll(bool /*acquire*/) const { return *count; }
+    };
+
     Nic* nic;
     int context;
 
@@ -32,16 +38,16 @@ struct Efa {
       nic->signals_past_transfers += nic->transfers_in_flight[context];
       nic->counts[context] = (nic->counts[context] + 1) % (1U << 31);
     }
-    std::uint32_t poll(std::uint32_t /*signal*/, bool /*acquire*/) const {
-      return nic->counts[context];
-    }
+    static std::uint32_t warm_up() { return 0; }
+    Signal find(std::uint32_t /*signal*/) const { return {&nic->counts[context]}; }
     std::uint32_t* shadow(std::uint32_t /*signal*/) const { return nic->shadows[context].data(); }
   };
 
   Channel channel(int context) const { return {nic, context}; }
   static bool strong_signals() { return true; }
   static detail::Members connected() { return {1, 0, 0, 1}; }
-  static bool flush(int /*context*/, int /*world_rank*/, const detail::Deadline<Cpu>& /*limit*/) {
+  static bool flush(int /*context*/, int /*world_rank*/, const detail::Deadline<Cpu>& /*limit*/,
+                    detail::Mark /*mark*/) {
     return true;
   }
   static bool flushes_whole_contexts() { return true; }
@@ -56,8 +62,8 @@ struct OneThread : detail::Alone {
   static int size() { return 1; }
 };
 
-Status sync(Nic& nic, Fence fence) {
-  const detail::GinProtocol<Cpu, Efa> barrier({&nic}, {true, Efa::connected(), 0, {0, contexts}});
+Status sync(Nic& nic, Fence fence, detail::Contexts covered = {0, contexts}) {
+  const detail::GinProtocol<Cpu, Efa> barrier({&nic}, {true, Efa::connected(), 0, covered});
   detail::State state{0, detail::Round(Order::acq_rel, fence)};
   barrier.arrive(OneThread{}, state, Order::acq_rel, {});
   return barrier.wait(OneThread{}, state, Order::acq_rel,
@@ -68,6 +74,13 @@ TEST(WeakBackend, APutFenceSignalsOnlyAfterThePutsOfEveryContextHaveLanded) {
   Nic nic{.transfers_in_flight = {1, 1}};
   EXPECT_TRUE(sync(nic, Fence::put));
   EXPECT_EQ(nic.counts, (std::array{1U, 1U}));
+  EXPECT_EQ(nic.signals_past_transfers, 0);
+}
+
+TEST(WeakBackend, APutFenceOnOneContextLandsItsPutsToo) {
+  Nic nic{.transfers_in_flight = {1, 1}};
+  EXPECT_TRUE(sync(nic, Fence::put, {1, 1}));
+  EXPECT_EQ(nic.counts, (std::array{0U, 1U}));
   EXPECT_EQ(nic.signals_past_transfers, 0);
 }
 

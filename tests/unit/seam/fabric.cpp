@@ -36,10 +36,17 @@ void Fabric::signal(Route route, std::uint32_t& counter) {
   post({Kind::signal, route, {&counter, 1}, 1, {}});
 }
 
-bool Fabric::flushed(Route route) {
+std::uint64_t Fabric::posted() {
+  const HiddenLock lock(mutex_);
+  return posted_;
+}
+
+bool Fabric::flushed(Route route, std::uint64_t messages) {
   {
     const HiddenLock lock(mutex_);
-    const auto is_get = [&](const Message& m) { return m.kind == Kind::get && m.route == route; };
+    const auto is_get = [&](const Message& m) {
+      return m.kind == Kind::get && m.route == route && m.number < messages;
+    };
     if (transfers_in_flight_ > 0 && std::ranges::any_of(in_flight_, is_get)) return false;
   }
   static_cast<void>(std::atomic_ref(gets_landed_[route.from]).load(std::memory_order_acquire));

@@ -42,8 +42,12 @@ class Fabric {
 
   void signal(Route route, std::uint32_t& counter);
 
-  /// Whether the route's gets have landed. If so, it is an acquire, as NCCL's flush is.
-  bool flushed(Route route);
+  /// How many messages there have been.
+  std::uint64_t posted();
+
+  /// Whether the route's gets among the first `messages` have landed. If so, it is an acquire, as
+  /// NCCL's flush is.
+  bool flushed(Route route, std::uint64_t messages);
 
   /// Picks a message at random, and lands it unless it has to wait or dawdles. One thread at a time
   /// may call it, and where that is a rank's thread ThreadSanitizer misses races.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "muster/detail/gin_schedule.hpp"
+#include "muster/detail/round.hpp"
 #include "muster/detail/spin.hpp"
 #include "seam/fabric.hpp"
 #include "seam/machine.hpp"
@@ -37,8 +38,16 @@ class Network {
   struct Channel;
   Channel channel(int context) const;
 
-  bool flush(int context, int world_rank, const detail::Deadline<Cpu>& deadline) const {
-    while (!fabric_.flushed(route(context, world_rank))) {
+  detail::Mark mark(int context, int world_rank) const {
+    return {true, {fabric_.posted(), name(route(context, world_rank))}};
+  }
+
+  bool flush(int context, int world_rank, const detail::Deadline<Cpu>& deadline,
+             detail::Mark since) const {
+    if (!since.taken) since = mark(context, world_rank);
+    if (since.words[1] != name(route(context, world_rank)))
+      throw std::logic_error("another route's mark");
+    while (!fabric_.flushed(route(context, world_rank), since.words[0])) {
       if (deadline.passed()) return false;
       Cpu::pause();
     }
@@ -59,6 +68,8 @@ class Network {
     return {rank(), world_rank, context};
   }
 
+  static std::uint64_t name(Route route) { return std::uint64_t(route.context) << 32 | route.to; }
+
   Signal& find(int world_rank, int context, std::uint32_t signal) const {
     return signals_.at(world_rank).at(context).at(signal);
   }
@@ -70,6 +81,13 @@ class Network {
 };
 
 struct Network::Channel {
+  struct Signal {
+    const std::uint32_t* count;
+
+    /// It wraps at 2^31, as on EFA.
+    std::uint32_t poll(bool acquire) const { return Cpu::poll(count, acquire) % (1U << 31); }
+  };
+
   Network network;
   int context;
 
@@ -85,9 +103,10 @@ struct Network::Channel {
                              reinterpret_cast<Word*>(start + offset), word);
   }
 
-  /// It wraps at 2^31, as on EFA.
-  std::uint32_t poll(std::uint32_t signal, bool acquire) const {
-    return Cpu::poll(&network.find(network.rank(), context, signal).count, acquire) % (1U << 31);
+  static std::uint32_t warm_up() { return 0; }
+
+  Signal find(std::uint32_t signal) const {
+    return {&network.find(network.rank(), context, signal).count};
   }
 
   std::uint32_t* shadow(std::uint32_t signal) const {
