@@ -21,7 +21,7 @@
 
 #include "muster/detail/gin_drain.hpp"
 #include "muster/detail/gin_schedule.hpp"
-#include "muster/detail/gin_signal.hpp"
+#include "muster/detail/gin_shortcut.hpp"
 #include "muster/detail/gin_view.hpp"
 #include "muster/detail/round.hpp"
 #include "muster/detail/spin.hpp"
@@ -61,24 +61,16 @@ class GinProtocol {
   MUSTER_DEVICE GinProtocol(const Network& network, const GinView& view)
       : network_(network), view_(view) {}
 
-  /// For a call that goes on to wait: its Get fence then need not wait for its own signals.
-  template <class Actors>
-  MUSTER_DEVICE void prepare(const Actors& actors, State& state, Fence fence) const {
-    if (has(fence, Fence::get)) state.transfers = mark_transfers(actors, network_, view_.contexts);
-  }
-
   /// Sends all of a step's signals before any is awaited, so that a coop of any size will do. Each
   /// signal that comes back has an epoch of its own, in its shadow.
   template <class Actors>
   MUSTER_DEVICE void arrive(const Actors& actors, const State& state, Order order,
                             Permit permit) const {
-    const bool puts = fences_puts(state.round.fence());
-    if (MUSTER_LIKELY(is_plain(puts, actors.size())))
-      return send_at_once(actors.rank(), puts, order, permit);
     const Share share(*this, state.round, actors);
     if (share.first >= share.count()) return;
     release<Machine>(order);
     if (!permit()) return;
+    const bool puts = fences_puts(state.round.fence());
     // After an abort nothing is sent. The signals are still expected, so the wait ends as aborted.
     const bool settled = !puts || settle_puts<Machine>(network_, view_.contexts);
     const bool counted = share.step.raises_counter();
@@ -102,8 +94,8 @@ class GinProtocol {
     const Fence fence = state.round.fence();
     const Order relay = state.round.relay_order(order);
     bool met = false;
-    if (MUSTER_LIKELY(is_plain(fences_puts(fence), actors.size()))) {
-      met = comes_at_once(actors.rank(), fence, order, deadline);
+    if (MUSTER_LIKELY(shortcut(fence).serves(actors.size()))) {
+      met = shortcut(fence).comes(actors.rank(), order, deadline);
       if (MUSTER_LIKELY(!has(fence, Fence::get) && !actors.any(!met))) return {};
     }
     Status mine;
@@ -111,7 +103,7 @@ class GinProtocol {
     while (MUSTER_UNLIKELY(!met)) {
       const Share share(*this, state.round, actors);
       const bool last = share.step.last();
-      const bool acquire = acquires(last ? order : relay, fence);
+      const bool acquire = Flag::acquires(last ? order : relay, fence);
       const int awaited = share.step.raises_counter() ? 0 : share.count();
       MUSTER_ROLLED
       for (int item = share.first; mine && item < awaited; item += share.stride) {
@@ -140,6 +132,9 @@ class GinProtocol {
     return !fences_puts(fence) || network_.strong_signals() || weak_signals == WeakSignals::flush;
   }
   MUSTER_DEVICE bool needs_network(Fence /*fence*/) const { return true; }
+  MUSTER_DEVICE GinShortcut<Machine, Network> shortcut(Fence fence) const {
+    return {network_, view_, fence};
+  }
   MUSTER_DEVICE const GinView& outer() const { return view_; }
   MUSTER_DEVICE Site site() const { return view_.site; }
   MUSTER_DEVICE Courier<Machine, Network> network() const { return {network_}; }
@@ -153,15 +148,7 @@ class GinProtocol {
 
  private:
   using Channel = typename Network::Channel;
-
-  struct Flag {
-    typename Channel::Signal signal;
-    std::uint32_t epoch;
-
-    MUSTER_DEVICE bool raised(bool acquire) const {
-      return signal_reached(signal.poll(acquire), epoch);
-    }
-  };
+  using Flag = GinFlag<Machine, Channel>;
 
   /// A thread's part of the current step's signals: each of the step's peers on each context.
   struct Share {
@@ -201,7 +188,7 @@ class GinProtocol {
       const Channel channel = barrier.network_.channel(context);
       const std::uint32_t slot =
           step.awaits_counter() ? barrier.counter(channel, /*turned=*/true) : step.slot_in(peer);
-      return barrier.flag(channel, slot);
+      return {channel, barrier.view_.first_signal + slot};
     }
   };
 
@@ -228,53 +215,6 @@ class GinProtocol {
       }
     }
   };
-
-  /// Data that a fence let land is of no use without an acquire.
-  MUSTER_DEVICE static bool acquires(Order order, Fence fence) {
-    return has(order, Order::acquire) || fence != Fence::none;
-  }
-
-  MUSTER_DEVICE Flag flag(const Channel& channel, std::uint32_t slot) const {
-    const std::uint32_t signal = view_.first_signal + slot;
-    const std::uint32_t epoch = Machine::load_own(channel.shadow(signal));
-    return {channel.find(signal), epoch};
-  }
-
-  /// Whether a round is one step, with at most one signal for each thread to send and to await.
-  /// The next two serve such rounds, because a Share's arithmetic costs them a tenth of their time.
-  MUSTER_DEVICE bool is_plain(bool puts, int threads) const {
-    return view_.is_direct(puts) && view_.members.size <= threads &&
-           view_.contexts_to_signal(puts) == 1 &&
-           (!puts || (network_.strong_signals() && !network_.flushes_whole_contexts()));
-  }
-
-  MUSTER_DEVICE void send_at_once(int peer, bool puts, Order order, Permit permit) const {
-    const GinStep step = GinStep::direct(view_.members, puts);
-    // A call that is to be refused may have no signals to look at.
-    if (peer >= step.peers() || !permit.usable) return;
-    const Channel channel = network_.channel(view_.contexts.first);
-    const int receiver = view_.members.world_rank(step.receiver(peer));
-    std::uint32_t* const shadow = channel.shadow(view_.first_signal + step.slot_in(peer));
-    const std::uint32_t epoch = Machine::load_own(shadow);
-    const std::uint32_t fetched = channel.warm_up();
-    release<Machine>(order);  // hides the loads
-    if (!permit()) return;
-    channel.signal(receiver, view_.first_signal + step.slot_out(peer));
-    Machine::commit(shadow, Machine::after(fetched, epoch + 1));
-  }
-
-  /// Leaves a slow wait to spin(), and also any that statistics are to count.
-  MUSTER_DEVICE bool comes_at_once(int peer, Fence fence, Order order,
-                                   const Deadline<Machine>& deadline) const {
-    const GinStep step = GinStep::direct(view_.members, fences_puts(fence));
-    if (peer >= step.peers()) return true;
-    const Table statistics = view_.site.statistics.template read<Machine>();
-    const Flag awaited = flag(network_.channel(view_.contexts.first), step.slot_in(peer));
-    const bool acquire = acquires(order, fence);
-    const auto raised = [&] { return awaited.raised(acquire); };
-    SingleRoll<decltype(raised)> roll{raised, acquire, view_.site, -1, 0};
-    return !statistics.is_on() && glance(Alone{}, roll, deadline, statistics);
-  }
 
   /// Begins a step after the first. Its signals vouch for no puts.
   MUSTER_DEVICE void go_on(const Share& share, Order relay) const {

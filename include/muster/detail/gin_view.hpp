@@ -5,6 +5,7 @@
 
 #include "muster/detail/gin_drain.hpp"
 #include "muster/detail/gin_schedule.hpp"
+#include "muster/detail/gin_signal.hpp"
 
 #include "muster/detail/prologue.hpp"
 
@@ -43,6 +44,25 @@ struct GinView {
   /// Order holds only within a context, so a Put fence signals on each one that it covers.
   MUSTER_HOST_DEVICE int contexts_to_signal(bool puts) const {
     return puts || fan_out == as_nccl ? contexts.count : 1;
+  }
+};
+
+/// One of an index's signals, and the count that it has to reach.
+template <class Machine, class Channel>
+struct GinFlag {
+  std::uint32_t epoch;
+  typename Channel::Signal signal;
+
+  MUSTER_DEVICE GinFlag(const Channel& channel, std::uint32_t number)
+      : epoch(Machine::load_own(channel.shadow(number))), signal(channel.find(number)) {}
+
+  MUSTER_DEVICE bool raised(bool acquire) const {
+    return signal_reached(signal.poll(acquire), epoch);
+  }
+
+  /// Data that a fence let land is of no use without an acquire.
+  MUSTER_DEVICE static bool acquires(Order order, Fence fence) {
+    return has(order, Order::acquire) || fence != Fence::none;
   }
 };
 

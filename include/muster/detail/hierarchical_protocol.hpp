@@ -39,11 +39,6 @@ class HierarchicalProtocol {
       : network_(network), view_(view), inner_(view.inner) {}
 
   template <class Actors>
-  MUSTER_DEVICE void prepare(const Actors& actors, State& state, Fence fence) const {
-    if (view_.has_gin) gin(Fence::none).prepare(actors, state, fence);
-  }
-
-  template <class Actors>
   MUSTER_DEVICE void arrive(const Actors& actors, State& state, Order order, Permit permit) const {
     if (needs_network(state.round.fence())) {
       gin(state.round.fence()).arrive(actors, state, order, permit);
@@ -83,6 +78,7 @@ class HierarchicalProtocol {
   MUSTER_DEVICE bool needs_network(Fence fence) const {
     return view_.has_gin && (view_.outer.members.size > 1 || fence != Fence::none);
   }
+  MUSTER_DEVICE auto shortcut(Fence fence) const { return gin(fence).shortcut(fence); }
   MUSTER_DEVICE const LsaProtocol<Machine>& local() const { return inner_; }
   MUSTER_DEVICE const LsaView& inner() const { return view_.inner; }
   MUSTER_DEVICE const GinView& outer() const { return view_.outer; }

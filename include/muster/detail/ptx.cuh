@@ -347,6 +347,9 @@ struct Gpu {
   /// Tells the tests that read PTX where a barrier's own work has ended.
   MUSTER_DEVICE static void mark_notice() { asm volatile("// mark: notice" ::: "memory"); }
 
+  /// Tells them that the next vote brings no write that the sync before it has not.
+  MUSTER_DEVICE static void mark_admission() { asm volatile("// mark: admission"); }
+
   /// A polling warp waits on its load anyway.
   MUSTER_DEVICE static void pause() {}
 };

@@ -8,8 +8,8 @@
 //   bool needs_network(fence)
 //   void bind(thread)            works out the calling thread's part, once
 //   State load(), uint32_t* note()
-//   void prepare(actors, state, fence)            with has_network: before a sync's arrive
 //   void arrive(actors, state, order, permit)     changes nothing unless permitted
+//   shortcut(fence)              with has_network: a GinShortcut, for rounds that need the network
 //   Status wait(actors, state, order, deadline)   ends in a vote: all succeed, or none does
 //   local()                      with has_lsa: is_plain(), send() and roll(), for meets_at_once()
 #pragma once
@@ -159,16 +159,25 @@ class Session {
     const auto actors = gather(coop_);  // brings every thread's writes under the release
     State state = protocol_.load();
     const Round found = state.round;
-    if constexpr (Protocol::has_network) {
-      if (arrives && waits) protocol_.prepare(actors, state, fence);
-    }
     const Status notice = read_notice<Machine>(protocol_.site().notice);
-    // The vote also keeps every thread's load of the state ahead of the stores to it.
-    const bool hindered = coop_.any(!actors.holds_caller() || !notice);
-    const bool usable = !hindered && Round::is_order(order) &&
-                        (!arrives || (Round::is_fence(fence) && protocol_.serves(fence)));
+    const bool served =
+        Round::is_order(order) && (!arrives || (Round::is_fence(fence) && protocol_.serves(fence)));
+    bool hindered = false;
+    const auto admit = [&] {
+      if constexpr (Protocol::has_network) Machine::mark_admission();
+      // The vote also keeps every thread's load of the state ahead of the stores to it.
+      hindered = coop_.any(!actors.holds_caller() || !notice);
+      return Permit{!hindered && served, found};
+    };
     if (arrives || own_round) state.round = Round(order, fence, Protocol::tagged);
-    if (arrives) protocol_.arrive(actors, state, order, {usable, found});
+    if (arrives && served && is_plain_on_network(fence, actors.size())) {
+      if constexpr (Protocol::has_network)
+        state.transfers = protocol_.shortcut(fence).arrive(actors, order, waits, admit);
+    } else {
+      const Permit permit = admit();
+      if (arrives) protocol_.arrive(actors, state, order, permit);
+    }
+    const bool usable = !hindered && served;
     if (found.open() && !own_round) state.round = found;
 
     const bool in_turn = found.open() ? (joins || !arrives) && resumes(protocol_, state) : arrives;
@@ -193,6 +202,12 @@ class Session {
   MUSTER_DEVICE bool is_local(Order order, Fence fence) const {
     return coop_.valid() && Round::is_order(order) && Round::is_fence(fence) &&
            !protocol_.needs_network(fence);
+  }
+
+  MUSTER_DEVICE bool is_plain_on_network(Fence fence, int threads) const {
+    if constexpr (Protocol::has_network && !Protocol::tagged)
+      return protocol_.needs_network(fence) && protocol_.shortcut(fence).serves(threads);
+    return false;
   }
 
   /// 0 unless the calling thread is in the crew of a valid session.

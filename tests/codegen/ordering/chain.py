@@ -41,7 +41,12 @@ class Chain:
         self.notice = kernel.cut_at(
             r"mark\.notice"
         )  # what a final failure does: no part of a round
-        self.coop_syncs = kernel.find(coop_sync)
+        # The vote that admits a round counts for nothing here: a fence may stand on either side.
+        syncs = kernel.find(coop_sync)
+        admitting = kernel.reached_from(kernel.find(r"mark\.admission"), avoiding=syncs)
+        admitting |= kernel.find(r"mark\.admission")
+        votes = {after for p in admitting for after in kernel.instructions[p].successors}
+        self.coop_syncs = syncs - votes
         self.fences = kernel.find(r"fence|membar")
         self.release_fences = kernel.find(r"fence\.(release|acq_rel)")
         self.acquire_fences = kernel.find(r"fence\.(acquire|acq_rel)")

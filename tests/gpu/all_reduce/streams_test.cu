@@ -147,17 +147,19 @@ TEST(AllReduceStreams, ANormWaitsForAProducerOfItsResidualAndWeight) {
     const Guarded<float> output(rig, 1, symmetric, zeros);
     const Guarded<float> row(rig, 2, ordinary, zeros);
     const Guarded<float> hidden(rig, 3, ordinary, zeros);
-    const RmsNorm<float> norm{count, row.data(), hidden.data(), row.data()};
     float value = 0;
-    for (const Algorithm algorithm : rig.algorithms()) {
-      SCOPED_TRACE(static_cast<int>(algorithm));
-      rank.finish();
-      rank.enqueue(fill_late, 1, 512, row.data(), count, ++value);
-      rig.reduce(rank.stream, input.data(), output.data(), count, norm, {algorithm, 0});
-      rank.finish();
-      rig.expect_ok();
-      EXPECT_TRUE(same_bits(hidden.read(), std::vector<float>(count, value)));
-      EXPECT_NEAR(output.read().back(), value, 1e-3);
+    for (const int width : {count, count / 4}) {  // narrow rows have a kernel of their own
+      const RmsNorm<float> norm{width, row.data(), hidden.data(), row.data()};
+      for (const Algorithm algorithm : rig.algorithms()) {
+        SCOPED_TRACE(testing::Message() << static_cast<int>(algorithm) << ", rows of " << width);
+        rank.finish();
+        rank.enqueue(fill_late, 1, 512, row.data(), count, ++value);
+        rig.reduce(rank.stream, input.data(), output.data(), count, norm, {algorithm, 0});
+        rank.finish();
+        rig.expect_ok();
+        EXPECT_TRUE(same_bits(hidden.read(), std::vector<float>(count, value)));
+        EXPECT_NEAR(output.read().back(), value, 1e-3);
+      }
     }
   });
 }

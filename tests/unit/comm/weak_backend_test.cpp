@@ -38,7 +38,6 @@ struct Efa {
       nic->signals_past_transfers += nic->transfers_in_flight[context];
       nic->counts[context] = (nic->counts[context] + 1) % (1U << 31);
     }
-    static std::uint32_t warm_up() { return 0; }
     Signal find(std::uint32_t /*signal*/) const { return {&nic->counts[context]}; }
     std::uint32_t* shadow(std::uint32_t /*signal*/) const { return nic->shadows[context].data(); }
   };
@@ -62,8 +61,8 @@ struct OneThread : detail::Alone {
   static int size() { return 1; }
 };
 
-Status sync(Nic& nic, Fence fence, detail::Contexts covered = {0, contexts}) {
-  const detail::GinProtocol<Cpu, Efa> barrier({&nic}, {true, Efa::connected(), 0, covered});
+Status sync(Nic& nic, Fence fence) {
+  const detail::GinProtocol<Cpu, Efa> barrier({&nic}, {true, Efa::connected(), 0, {0, contexts}});
   detail::State state{0, detail::Round(Order::acq_rel, fence)};
   barrier.arrive(OneThread{}, state, Order::acq_rel, {});
   return barrier.wait(OneThread{}, state, Order::acq_rel,
@@ -77,11 +76,10 @@ TEST(WeakBackend, APutFenceSignalsOnlyAfterThePutsOfEveryContextHaveLanded) {
   EXPECT_EQ(nic.signals_past_transfers, 0);
 }
 
-TEST(WeakBackend, APutFenceOnOneContextLandsItsPutsToo) {
-  Nic nic{.transfers_in_flight = {1, 1}};
-  EXPECT_TRUE(sync(nic, Fence::put, {1, 1}));
-  EXPECT_EQ(nic.counts, (std::array{0U, 1U}));
-  EXPECT_EQ(nic.signals_past_transfers, 0);
+TEST(WeakBackend, APutFenceTakesNoShortcutPastItsFlush) {
+  const detail::GinProtocol<Cpu, Efa> barrier({}, {true, Efa::connected(), 0, {0, 1}});
+  EXPECT_TRUE(barrier.shortcut(Fence::none).serves(1));
+  EXPECT_FALSE(barrier.shortcut(Fence::put).serves(1));
 }
 
 TEST(WeakBackend, APutFenceWhoseFlushIsAbortedSignalsNobodyAndDoesNotPass) {

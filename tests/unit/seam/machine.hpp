@@ -126,6 +126,7 @@ class Cpu {
 
   static void fence() { fence_release(); }
   static void mark_notice() {}
+  static void mark_admission() {}
   static std::uint32_t after(std::uint32_t /*loaded*/, std::uint32_t value) { return value; }
 
   static std::uint64_t load_switch(const std::uint64_t* word) { return load_relaxed(word); }
