@@ -148,7 +148,7 @@ TEST(AllReduceStreams, ANormWaitsForAProducerOfItsResidualAndWeight) {
     const Guarded<float> row(rig, 2, ordinary, zeros);
     const Guarded<float> hidden(rig, 3, ordinary, zeros);
     float value = 0;
-    for (const int width : {count, count / 4}) {  // narrow rows have a kernel of their own
+    for (const std::size_t width : {count, count / 4}) {  // narrow rows have a kernel of their own
       const RmsNorm<float> norm{width, row.data(), hidden.data(), row.data()};
       for (const Algorithm algorithm : rig.algorithms()) {
         SCOPED_TRACE(testing::Message() << static_cast<int>(algorithm) << ", rows of " << width);
