@@ -154,11 +154,13 @@ TEST(AllReduceStreams, ANormWaitsForAProducerOfItsResidualAndWeight) {
         SCOPED_TRACE(testing::Message() << static_cast<int>(algorithm) << ", rows of " << width);
         rank.finish();
         rank.enqueue(fill_late, 1, 512, row.data(), count, ++value);
-        rig.reduce(rank.stream, input.data(), output.data(), count, norm, {algorithm, 0});
+        rig.reduce(rank.stream, input.data(), output.data(), width, norm, {algorithm, 0});
         rank.finish();
         rig.expect_ok();
-        EXPECT_TRUE(same_bits(hidden.read(), std::vector<float>(count, value)));
-        EXPECT_NEAR(output.read().back(), value, 1e-3);
+        std::vector<float> written = hidden.read();
+        written.resize(width);
+        EXPECT_TRUE(same_bits(written, std::vector<float>(width, value)));
+        EXPECT_NEAR(output.read()[width - 1], value, 1e-3);
       }
     }
   });

@@ -16,6 +16,16 @@ void use_rail(Stage& stage) {
       stage.rank.size / lsa_size, stage.rank.rank / lsa_size, lsa_size, stage.rank.rank);
 }
 
+/// A retry begins the flush of gets afresh, and on a busy host that takes several time slices.
+void retry_for_a_late_rank(Stage& stage, Path path) {
+  const int milliseconds = path == Path::gets ? 30 : 1;
+  stage.script.path = path;
+  stage.script.timeout = Timeout::milliseconds(milliseconds);
+  stage.script.retries = 10'000 / milliseconds;
+  stage.script.late_rank = stage.rank.size - 1;
+  stage.script.late_nanoseconds = (milliseconds + 4) * 1'000'000ULL;
+}
+
 TEST_F(Network, ThePutFenceWaitsForLatePutsOnEveryPath) {
   for (const int size : {lsa_team_size(), usual_size()}) {
     run_on_each(size, [](Stage& stage) {
@@ -106,12 +116,8 @@ TEST_F(Network, LogStepRoundsWaitForEveryMemberAndMixWithDirectOnes) {
     run_on(subject, lsa_team_size() == 2 ? 6 : usual_size(), {.gin_fan_out = 2}, [](Stage& stage) {
       Script& script = stage.script;
       script.rounds = 3;
-      script.late_rank = stage.rank.size - 1;
-      script.late_nanoseconds = 5'000'000;
-      script.timeout = Timeout::milliseconds(1);
-      script.retries = 10'000;
       for (const Path path : {Path::gets, Path::puts, Path::gets}) {
-        script.path = path;
+        retry_for_a_late_rank(stage, path);
         script.fence = path == Path::gets ? Fence::get : Fence::put;
         stage.expect_pass();
       }
@@ -130,14 +136,10 @@ TEST_F(Network, TheCompactLayoutKeepsEachFenceWithALateRankAndRetries) {
       script.index = hierarchical ? 7 : 0;
       script.check_neighbour = hierarchical;
       script.rounds = 3;
-      script.late_rank = stage.rank.size - 1;
-      script.late_nanoseconds = 5'000'000;
-      script.timeout = Timeout::milliseconds(1);
-      script.retries = 10'000;
       for (const auto& [path, fence] : {std::pair(Path::puts, Fence::put),
                                         {Path::gets, Fence::get},
                                         {Path::nearest, Fence::all}}) {
-        script.path = path;
+        retry_for_a_late_rank(stage, path);
         script.fence = fence;
         stage.expect_pass();
         script.ballast_bytes = 0;

@@ -126,7 +126,7 @@ class Cpu {
 
   static void fence() { fence_release(); }
   static void mark_notice() {}
-  static void mark_admission() {}
+  static void mark_admission() { thread().admitting = true; }
   static std::uint32_t after(std::uint32_t /*loaded*/, std::uint32_t value) { return value; }
 
   static std::uint64_t load_switch(const std::uint64_t* word) { return load_relaxed(word); }
@@ -202,9 +202,9 @@ class Cpu {
 
   static void pause() { thread().backoff.pause("a flag"); }
 
-  /// A coop calls this when it syncs.
+  /// A coop calls this when it syncs. A release lasts across the vote that admits a round.
   static void end_of_step() {
-    thread().released = false;
+    if (!std::exchange(thread().admitting, false)) thread().released = false;
     thread().polled = {};
     thread().backoff = {};
   }
@@ -214,6 +214,7 @@ class Cpu {
 
  private:
   struct ThreadState {
+    bool admitting = false;
     bool released = false;
     std::tuple<std::vector<const std::uint32_t*>, std::vector<const std::uint64_t*>> polled;
     Backoff backoff;
