@@ -1,7 +1,7 @@
 # Language levels, output folders, warnings and sanitizers for Muster's own targets.
 
 option(MUSTER_WERROR "Treat warnings as errors" OFF)
-option(MUSTER_QUICK_PROGRAMS "Compile GPU tests, examples and benchmarks quickly, and not to be run" OFF)
+option(MUSTER_QUICK_PROGRAMS "Compile the examples quickly, and GPU tests and benchmarks only on request" OFF)
 set(MUSTER_SANITIZE "" CACHE STRING "Sanitizers for host code: 'address,undefined' or 'thread'")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -44,16 +44,20 @@ if(MUSTER_QUICK_PROGRAMS AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 1
   set(MUSTER_QUICK_NVCC -Ofc=max)
 endif()
 
-# muster_add_gpu_programs(<folder>): add_subdirectory, for programs that only a GPU can run. Where
-# there is none, as in CI, optimising them only costs time.
+# muster_add_gpu_programs(<folder> [ALWAYS]): add_subdirectory, for programs that only a GPU can run.
+# Where there is none, as in CI, scripts/lint finds their errors in a quarter of the time.
 function(muster_add_gpu_programs folder)
+  set(left_out)
   if(MUSTER_QUICK_PROGRAMS)
+    if(NOT "ALWAYS" IN_LIST ARGN)
+      set(left_out EXCLUDE_FROM_ALL)
+    endif()
     string(APPEND CMAKE_CXX_FLAGS_RELEASE " -O0")
     list(JOIN MUSTER_PROXY_ONLY " " backends)
     set(CMAKE_CUDA_FLAGS_RELEASE "-O0 -DNDEBUG ${backends} ${MUSTER_QUICK_NVCC}")
     set(MUSTER_QUICK_KERNELS ON)
   endif()
-  add_subdirectory(${folder})
+  add_subdirectory(${folder} ${left_out})
 endfunction()
 
 # muster_join_sources(<output> <source>...): one translation unit that includes them all.

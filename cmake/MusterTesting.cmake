@@ -13,6 +13,16 @@ function(muster_add_unit_test name)
   set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 600)
 endfunction()
 
+# muster_add_gpu_case(<name> <command>...): the command exits with 77 where there is no GPU.
+function(muster_add_gpu_case name)
+  if(MUSTER_QUICK_PROGRAMS)
+    add_test(NAME ${name} COMMAND sh -c "echo skipped: this build has MUSTER_QUICK_PROGRAMS && exit 77")
+  else()
+    add_test(NAME ${name} COMMAND ${ARGN})
+  endif()
+  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600 RESOURCE_LOCK gpu)
+endfunction()
+
 # muster_add_gpu_test(<name> SOURCES ... [LIBRARIES ...] [LSA_TEAM_SIZES ...]): GoogleTest over
 # real NCCL, reported as skipped where there is no GPU. NCCL reads its LSA team size once, so the
 # program runs once for each size; "all" (the default) means one team and no transport plugin.
@@ -24,9 +34,7 @@ function(muster_add_gpu_test name)
     set(arg_LSA_TEAM_SIZES all)
   endif()
   foreach(size IN LISTS arg_LSA_TEAM_SIZES)
-    add_test(NAME ${name}.teams_of_${size} COMMAND ${name} --lsa-team-size=${size})
-    set_tests_properties(${name}.teams_of_${size} PROPERTIES
-      LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600 RESOURCE_LOCK gpu)
+    muster_add_gpu_case(${name}.teams_of_${size} ${name} --lsa-team-size=${size})
   endforeach()
 endfunction()
 
@@ -34,7 +42,6 @@ endfunction()
 # that checks itself, started by scripts/launch.
 function(muster_add_launched_test name target)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LAUNCH;ARGUMENTS")
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/launch ${arg_LAUNCH}
-                                $<TARGET_FILE:${target}> ${arg_ARGUMENTS})
-  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600 RESOURCE_LOCK gpu)
+  muster_add_gpu_case(${name} ${PROJECT_SOURCE_DIR}/scripts/launch ${arg_LAUNCH}
+                      $<TARGET_FILE:${target}> ${arg_ARGUMENTS})
 endfunction()

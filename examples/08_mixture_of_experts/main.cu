@@ -50,10 +50,11 @@ __device__ void for_each_value(int rows, Visit visit) {
 }
 
 /// `barrier.sync()` joins all CTAs of all ranks, also of those with no tokens. A meeting also lies
-/// between each box's reads and the next launch's writes to it.
+/// between each box's reads and the next launch's writes to it. Only inline does the compiler see
+/// that the barrier never needs the network.
 template <class Barrier, class... Options>
-__device__ void run_layer(const Layer& layer, int rank, const Rows* rows, Barrier& barrier,
-                          Options... options) {
+__device__ __forceinline__ void run_layer(const Layer& layer, int rank, const Rows* rows,
+                                          Barrier& barrier, Options... options) {
   const auto remote = [&](const muster::Symmetric<float>& box, int token) {
     const Route route = layer.routes[token];
     return box.peer(route.expert) + (rows[route.expert].first + route.place) * hidden;
@@ -73,7 +74,8 @@ __device__ void run_layer(const Layer& layer, int rank, const Rows* rows, Barrie
   });
 }
 
-__global__ void with_muster(muster::DeviceComm comm, muster::Packets<int> packets, Layer layer) {
+__global__ void __launch_bounds__(threads)
+    with_muster(muster::DeviceComm comm, muster::Packets<int> packets, Layer layer) {
   const auto timeout = muster::Timeout::seconds(10);
   __shared__ Rows rows[max_ranks];
   muster::Status status;

@@ -1,6 +1,7 @@
 // Undoes prologue.hpp.
 #undef MUSTER_DEVICE
 #undef MUSTER_HOST_DEVICE
+#undef MUSTER_BULKY
 #undef MUSTER_ROLLED
 #undef MUSTER_UNROLLED
 #undef MUSTER_LIKELY

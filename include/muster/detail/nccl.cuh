@@ -180,13 +180,13 @@ struct NcclChannel {
   }
 
   /// The caller has released what it needs to, so NCCL is told to add no fence.
-  MUSTER_DEVICE void signal(int world_rank, std::uint32_t signal) const {
+  MUSTER_BULKY void signal(int world_rank, std::uint32_t signal) const {
     gin.signal(ncclTeamWorld(gin.comm), world_rank, ncclGin_SignalInc{signal}, ncclCoopThread{},
                ncclGin_None{}, cuda::thread_scope_system);
   }
 
   template <class Word>
-  MUSTER_DEVICE void put(int world_rank, void* window, std::size_t offset, Word word) const {
+  MUSTER_BULKY void put(int world_rank, void* window, std::size_t offset, Word word) const {
     gin.putValue(ncclTeamWorld(gin.comm), world_rank, static_cast<ncclWindow_t>(window), offset,
                  word, ncclGin_None{}, ncclCoopThread{}, ncclGin_None{}, cuda::thread_scope_system);
   }

@@ -8,6 +8,13 @@
 #define MUSTER_HOST_DEVICE inline
 #endif
 
+// For NCCL's posts, with all their backends. nvJitLink takes twice as long if it may inline them.
+#ifdef MUSTER_LTO_IR
+#define MUSTER_BULKY __device__ __noinline__
+#else
+#define MUSTER_BULKY MUSTER_DEVICE
+#endif
+
 #ifdef __CUDA_ARCH__
 #define MUSTER_ROLLED _Pragma("unroll 1")
 #define MUSTER_UNROLLED _Pragma("unroll")

@@ -5,10 +5,9 @@ target_compile_options(transport_gpu_test PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xc
 add_dependencies(transport_gpu_test muster_transport)
 
 # The same tests on the paths that are not the default.
-add_test(NAME transport_gpu_test.other_paths COMMAND transport_gpu_test --lsa-team-size=1)
+muster_add_gpu_case(transport_gpu_test.other_paths transport_gpu_test --lsa-team-size=1)
 set_tests_properties(transport_gpu_test.other_paths PROPERTIES
-  ENVIRONMENT "MUSTER_TRANSPORT_SHARED_MEMORY=off;MUSTER_TRANSPORT_HOST_SIGNALS=off;NCCL_GIN_NCONNECTIONS=2"
-  LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 600 RESOURCE_LOCK gpu)
+  ENVIRONMENT "MUSTER_TRANSPORT_SHARED_MEMORY=off;MUSTER_TRANSPORT_HOST_SIGNALS=off;NCCL_GIN_NCONNECTIONS=2")
 
 muster_add_gpu_test(transport_gpu_memory_test SOURCES memory_test.cpp
                     LIBRARIES muster_transport_client)
