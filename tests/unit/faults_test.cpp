@@ -192,23 +192,26 @@ TEST_P(Faults, BadArgumentsAreRefusedAndChangeNothing) {
 }
 
 TEST_P(Faults, CallsOutOfTurnAreRefusedAndTheRoundGoesOn) {
-  Cluster cluster(layout(4));
-  Slots slots(4, 2);
-  cluster.launch(1, 2, [&](const Place& place) {
-    const auto barrier = cluster.open(place);
-    EXPECT_EQ(wait(*barrier), bad_argument);
-    if (place.rank == 2) be_late();
-    slots.write(place, 1);
-    EXPECT_TRUE(arrive(*barrier));
-    EXPECT_EQ(arrive(*barrier), bad_argument);
-    EXPECT_EQ(sync(*barrier), bad_argument);
-    EXPECT_EQ(sync(*cluster.open(place)), bad_argument);
-    EXPECT_EQ(barrier->wait(Order{4}, {}), bad_argument);
-    EXPECT_TRUE(wait(*barrier));
-    slots.check(place, 1);
-    EXPECT_EQ(wait(*barrier), bad_argument);
-  });
-  check_rounds(cluster, 2, 2);
+  for (const int threads : {2, 4}) {  // with a thread for each member, GIN takes its shortcut
+    Cluster cluster(layout(4));
+    Slots slots(4, threads);
+    cluster.launch(1, threads, [&](const Place& place) {
+      const auto barrier = cluster.open(place);
+      EXPECT_EQ(wait(*barrier), bad_argument);
+      if (place.rank == 2) be_late();
+      slots.write(place, 1);
+      EXPECT_TRUE(arrive(*barrier));
+      // Ranks differ in their number, or signals sent in error would cancel out.
+      for (int call = 0; call <= place.rank; ++call) EXPECT_EQ(arrive(*barrier), bad_argument);
+      EXPECT_EQ(sync(*barrier), bad_argument);
+      EXPECT_EQ(sync(*cluster.open(place)), bad_argument);
+      EXPECT_EQ(barrier->wait(Order{4}, {}), bad_argument);
+      EXPECT_TRUE(wait(*barrier));
+      slots.check(place, 1);
+      EXPECT_EQ(wait(*barrier), bad_argument);
+    });
+    check_rounds(cluster, 2, 2);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Faults, testing::ValuesIn(variants()),

@@ -35,8 +35,9 @@ TEST(PutFence, StoresToNearPeersAndLatePutsToFarOnesAllLand) {
 }
 
 TEST(PutFence, LatePutsToAnLsaPeerAndToOneselfLandWhateverTheOrder) {
-  for (const Layout& layout : {hierarchy(1, 2), hierarchy(1, 1), gin(2), gin(1)}) {
-    // With a Get fence too, the round does not take the shortcut.
+  // With two contexts, the round does not take GIN's shortcut.
+  for (const Layout& layout : {hierarchy(1, 2), hierarchy(1, 1), gin(2), gin(1), gin(2, 2)}) {
+    // With a Get fence too, the round does not take the LSA shortcut.
     for (const auto& [order, fence] : {std::pair(Order::acq_rel, Fence::put),
                                        {Order::relaxed, Fence::put},
                                        {Order::relaxed, Fence::all}}) {
