@@ -4,6 +4,7 @@
 // release fence makes the thread's next stores release stores, and an acquire fence reads again,
 // with acquire loads, the words that the thread has polled. Both reach only as far as the nearest
 // coop sync, which is less than PTX grants: no fence can cover for one that a later step lacks.
+// Only the vote that admits a round on the network lets a release through.
 #pragma once
 
 #include <algorithm>
@@ -202,7 +203,7 @@ class Cpu {
 
   static void pause() { thread().backoff.pause("a flag"); }
 
-  /// A coop calls this when it syncs. A release lasts across the vote that admits a round.
+  /// A coop calls this when it syncs.
   static void end_of_step() {
     if (!std::exchange(thread().admitting, false)) thread().released = false;
     thread().polled = {};
