@@ -17,13 +17,19 @@ void use_rail(Stage& stage) {
 }
 
 /// A retry begins the flush of gets afresh, and on a busy host that takes several time slices.
-void retry_for_a_late_rank(Stage& stage, Path path) {
+void expect_pass_after_retries(Stage& stage, Path path, Fence fence) {
   const int milliseconds = path == Path::gets ? 30 : 1;
-  stage.script.path = path;
-  stage.script.timeout = Timeout::milliseconds(milliseconds);
-  stage.script.retries = 10'000 / milliseconds;
-  stage.script.late_rank = stage.rank.size - 1;
-  stage.script.late_nanoseconds = (milliseconds + 4) * 1'000'000ULL;
+  Script& script = stage.script;
+  script.path = path;
+  script.fence = fence;
+  script.timeout = Timeout::milliseconds(milliseconds);
+  script.retries = 10'000 / milliseconds;
+  script.late_rank = stage.rank.size - 1;
+  script.late_nanoseconds = (milliseconds + 30) * 1'000'000ULL;
+  stage.expect_pass();
+  if (stage.rank.rank != script.late_rank) {
+    EXPECT_GT(stage.tally().retries, 0U);
+  }
 }
 
 TEST_F(Network, ThePutFenceWaitsForLatePutsOnEveryPath) {
@@ -114,13 +120,10 @@ TEST_F(Network, LogStepRoundsWaitForEveryMemberAndMixWithDirectOnes) {
   for (const Subject subject : subjects()) {
     if (subject.interface == Interface::nccl_handles) continue;
     run_on(subject, lsa_team_size() == 2 ? 6 : usual_size(), {.gin_fan_out = 2}, [](Stage& stage) {
-      Script& script = stage.script;
-      script.rounds = 3;
-      for (const Path path : {Path::gets, Path::puts, Path::gets}) {
-        retry_for_a_late_rank(stage, path);
-        script.fence = path == Path::gets ? Fence::get : Fence::put;
-        stage.expect_pass();
-      }
+      stage.script.rounds = 3;
+      expect_pass_after_retries(stage, Path::gets, Fence::get);
+      expect_pass_after_retries(stage, Path::puts, Fence::put);
+      expect_pass_after_retries(stage, Path::gets, Fence::get);
     });
   }
 }
@@ -139,9 +142,7 @@ TEST_F(Network, TheCompactLayoutKeepsEachFenceWithALateRankAndRetries) {
       for (const auto& [path, fence] : {std::pair(Path::puts, Fence::put),
                                         {Path::gets, Fence::get},
                                         {Path::nearest, Fence::all}}) {
-        retry_for_a_late_rank(stage, path);
-        script.fence = fence;
-        stage.expect_pass();
+        expect_pass_after_retries(stage, path, fence);
         script.ballast_bytes = 0;
       }
       if (hierarchical) return;
