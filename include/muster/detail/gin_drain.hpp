@@ -46,19 +46,24 @@ MUSTER_DEVICE bool settle_puts(const Network& network, Contexts contexts) {
   return true;
 }
 
+/// Flushes are dealt from the coop's last thread down, so that they overlap with the polls, which
+/// are dealt from the first thread up.
+template <class Coop>
+MUSTER_DEVICE int first_to_drain(const Coop& coop) {
+  return coop.size() - 1 - coop.rank();
+}
+
 /// Lets drain() leave out what is posted from here on, for the first of the calling thread's share.
 /// Precondition: the coop has synchronised since its last put or get.
 template <class Coop, class Network>
 MUSTER_DEVICE Mark mark_transfers(const Coop& coop, const Network& network, Contexts contexts) {
   const Members connected = network.connected();
-  const int item = coop.size() - 1 - coop.rank();
+  const int item = first_to_drain(coop);
   if (item < 0 || item >= connected.size) return {};
   return network.mark(contexts.first, connected.world_rank(item));
 }
 
 /// Waits until the calling thread's share of this rank's gets has landed and its puts have left.
-/// The shares are dealt from the coop's last thread down, so that they overlap with the polls,
-/// which are dealt from the first thread up.
 template <class Machine, class Coop, class Network>
 MUSTER_DEVICE Status drain(const Coop& coop, const Network& network, Contexts contexts,
                            const MonitorPage* monitor, const Deadline<Machine>& deadline,
@@ -66,8 +71,7 @@ MUSTER_DEVICE Status drain(const Coop& coop, const Network& network, Contexts co
   if (MUSTER_UNLIKELY(network.flushes_whole_contexts())) {
     Status status;
     MUSTER_ROLLED
-    for (int item = coop.size() - 1 - coop.rank(); status && item < contexts.count;
-         item += coop.size()) {
+    for (int item = first_to_drain(coop); status && item < contexts.count; item += coop.size()) {
       status = network.flush_context(contexts.first + item, deadline);
     }
     return status;
@@ -78,7 +82,7 @@ MUSTER_DEVICE Status drain(const Coop& coop, const Network& network, Contexts co
   constexpr std::uint64_t suspicious_nanoseconds = 50'000;
   const Members connected = network.connected();
   MUSTER_ROLLED
-  for (int item = coop.size() - 1 - coop.rank(); item < contexts.count * connected.size;
+  for (int item = first_to_drain(coop); item < contexts.count * connected.size;
        item += coop.size()) {
     const int rank = connected.world_rank(item % connected.size);
     const std::uint64_t start = Machine::nanoseconds();
